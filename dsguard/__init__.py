@@ -1,0 +1,1 @@
+"""Dataset integrity checks and sharding."""

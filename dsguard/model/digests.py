@@ -1,0 +1,43 @@
+"""64-bit hashes of records, for finding repeats and for proving that a copy is exact."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from dsguard.model.columns import Blobs, Column, row_bytes
+
+Digests: TypeAlias = NDArray[np.uint64]
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+# Rows up to this many bytes are hashed a word at a time across all rows, which beats a call per row.
+SHORT_ROW = 64
+
+
+def mix(words: Digests) -> Digests:
+    """SplitMix64's output function: a bijection in which every bit affects every other."""
+    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return words ^ (words >> np.uint64(31))
+
+
+def digests(column: Column) -> Digests:
+    """A hash of each value's bytes, and 0 for an absent value."""
+    if isinstance(column, Blobs):
+        return np.fromiter(map(xxh3_64_intdigest, column), np.uint64, len(column)) * column.present
+    lines = row_bytes(column)
+    count, width = lines.shape
+    if width > SHORT_ROW:
+        return np.fromiter(map(xxh3_64_intdigest, lines), np.uint64, count)
+    words = np.pad(lines, ((0, 0), (0, -width % 8))).view("<u8")
+    return chain([np.full(count, width + 1, np.uint64), *words.T, np.zeros(count, np.uint64)])
+
+
+def chain(hashes: Iterable[Digests]) -> Digests:
+    """One hash per record from several, in order. A single hash stays as it is."""
+    total, *rest = hashes
+    for following in rest:
+        total = mix(total + GOLDEN) ^ following
+    return total

@@ -1,0 +1,1 @@
+"""What a record holds, whichever container it is in."""
