@@ -31,6 +31,8 @@ class Finding:
     count: int | None = None
     fix: str | None = None
     cause: str | None = None
+    # For a repeat: the dataset and record of the copy that it repeats.
+    twin: tuple[str, int] | None = None
 
     @property
     def records(self) -> range:

@@ -66,5 +66,7 @@ class ShardOptions:
     to: str | None = None
     resize: tuple[int, int] | None = None
     drop_bad: bool = False
+    # Rules whose records are left out too, whatever the severity.
+    drop: tuple[str, ...] = ()
     buffer: int = 1 << 30
     dry_run: bool = False
