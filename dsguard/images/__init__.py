@@ -1,0 +1,8 @@
+"""Bytes in, verdict out. Only this package imports image libraries, each when it is first needed."""
+
+# The distributions whose versions can change a verdict.
+DECODERS = ("simplejpeg", "pillow", "opencv-python-headless", "deflate")
+
+# A worker with this much to check, by either measure, gains more from the JPEG kernel than loading it costs.
+BULK_BYTES = 100_000_000
+BULK_RECORDS = 15_000
