@@ -1,5 +1,8 @@
 """Expected failures. Each message names the place, the cause and the next step."""
 
+import os
+import traceback
+
 
 class DsguardError(Exception):
     """Base of every failure that dsguard expects."""
@@ -32,3 +35,19 @@ class StorageError(UnfinishedError):
 
 class MissingFileError(StorageError):
     """The file is not there."""
+
+
+def unexpected(error: Exception) -> UnfinishedError:
+    """A failure that no code provided for. Unless the machine is to blame, it is a bug."""
+    if isinstance(error, MemoryError):
+        return UnfinishedError("ran out of memory; lower --jobs or --buffer")
+    if isinstance(error, OSError) and error.errno:
+        return UnfinishedError(str(error))
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return UnfinishedError(
+        f"internal error, please report it: {error!r} at {os.path.basename(place.filename)}:{place.lineno}"
+    )
+
+
+def missing_extra(extra: str) -> str:
+    return f"needs the {extra} extra; in a checkout of dsguard, run `pip install '.[{extra}]'`"

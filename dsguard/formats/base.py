@@ -37,6 +37,8 @@ class Format:
     extra: str | None = None
     # The raw pixels that its usual loader expects after --resize; None for encoded images.
     pixels: PixelOrder | None = None
+    # False for a format whose datasets are whole folders, so that there is no file to survey.
+    has_files: bool = True
     # The format that it is rewritten in when --to is not given, if not itself.
     copied_as: str | None = None
 

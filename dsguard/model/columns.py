@@ -13,6 +13,8 @@ Indices: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 
 MISSING = -1
+# Up to this size, indexing every byte is quicker than slicing every value.
+SHORT_VALUE = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +85,11 @@ class Blobs:
 
     def copy(self) -> "Blobs":
         """The same values, end to end in a buffer of their own."""
-        return Blobs.end_to_end(np.frombuffer(b"".join(self), np.uint8), self.sizes)
+        packed = Blobs.end_to_end(self.buffer, self.sizes)
+        if len(self) and self.sizes.max() <= SHORT_VALUE:
+            shifts = np.repeat(self.starts - packed.starts, np.maximum(self.sizes, 0))
+            return Blobs(self.buffer[shifts + np.arange(len(shifts))], packed.starts, self.sizes)
+        return Blobs(np.frombuffer(b"".join(self), np.uint8), packed.starts, self.sizes)
 
 
 # An array has one row per record and no Python objects. It is compared by its bytes, so a

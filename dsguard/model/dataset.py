@@ -1,11 +1,13 @@
 """A dataset: the parts that a loader reads as one sequence, and what is known about their records."""
 
+import os
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
-from dsguard.model.facts import Fact, Facts, State
+from dsguard.model.facts import Fact, Facts, PackedKeys, State
 from dsguard.model.parts import Part
 
 
@@ -45,3 +47,18 @@ class Dataset:
         """The index of the part that holds a record, and the record's position in that part."""
         index = min(bisect_right(self.bounds, record), len(self.parts)) - 1
         return index, record - self.bounds[index]
+
+    def name(self, record: int) -> tuple[str, str | None]:
+        """The file that holds a record, and its key. Quick for records in ascending order."""
+        index, position = self.locate(record)
+        part = self.parts[index]
+        if part.loose is not None and position < len(part.loose.names):
+            key = part.loose.names.text(position)
+            return os.path.join(part.loose.root, key), key
+        before = bisect_right(self.facts.keys, record, key=lambda keys: keys.first)
+        if not before or record >= (run := self.facts.keys[before - 1]).first + run.count:
+            return part.path, None
+        return part.path, _unpacked(run).text(record - run.first) or None
+
+
+_unpacked = lru_cache(maxsize=4)(PackedKeys.unpack)

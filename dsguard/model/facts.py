@@ -1,12 +1,13 @@
 """What one pass learns about every record, in columns. Rules see this and never the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 
 import numpy as np
+from isal import isal_zlib
 
-from dsguard.model.columns import Array, Indices
+from dsguard.model.columns import Array, Blobs, Indices
 from dsguard.model.finding import Finding
 
 
@@ -47,6 +48,24 @@ class Probe:
     values: Array
 
 
+@dataclass(frozen=True)
+class PackedKeys:
+    """The keys of a run of records, compressed, since few of them are ever looked at."""
+
+    first: int
+    count: int
+    data: bytes
+
+    @classmethod
+    def of(cls, keys: Blobs) -> "PackedKeys":
+        plain = keys.sizes.astype("<i4").tobytes() + keys.copy().buffer.tobytes()
+        return cls(0, len(keys), isal_zlib.compress(plain, 1))
+
+    def unpack(self) -> Blobs:
+        plain = np.frombuffer(isal_zlib.decompress(self.data), np.uint8)
+        return Blobs.end_to_end(plain[4 * self.count :], plain[: 4 * self.count].view("<i4").astype(np.int64))
+
+
 @dataclass
 class Facts:
     count: int = 0
@@ -55,6 +74,7 @@ class Facts:
     forms: dict[int, str] = field(default_factory=dict)
     probes: dict[str, Probe] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    keys: list[PackedKeys] = field(default_factory=list)
 
     def get(self, fact: str) -> Array | None:
         return self.columns.get(fact)
@@ -62,6 +82,24 @@ class Facts:
     def __getitem__(self, fact: str) -> Array:
         """The column, or blanks if no record has that fact."""
         return self.columns[fact] if fact in self.columns else blanks(fact, self.count, np.dtype(np.uint8))
+
+    def take(self, records: Indices) -> "Facts":
+        """The columns and single-record findings of some distinct records, in a new order."""
+        moved = np.full(self.count, -1)
+        moved[records] = np.arange(len(records))
+        placed = ((f, int(moved[f.record])) for f in self.findings if f.record is not None)
+        return Facts(
+            len(records),
+            {fact: column[records] for fact, column in self.columns.items()},
+            findings=[replace(finding, record=record) for finding, record in placed if record >= 0],
+        )
+
+    def shrink(self) -> "Facts":
+        """Let each column that holds one value throughout take no memory. It becomes read-only."""
+        for fact, column in self.columns.items():
+            if self.count > 1 and column[0] == column[-1] and (column == column[0]).all():
+                self.columns[fact] = np.broadcast_to(column[0], self.count)
+        return self
 
 
 def blanks(fact: str, count: int, dtype: np.dtype[np.generic]) -> Array:
@@ -74,16 +112,26 @@ def join(pieces: Sequence[Facts]) -> Facts:
     placed = list(zip(firsts, pieces, strict=False))
     whole = Facts(firsts[-1])
     for fact in dict.fromkeys(fact for piece in pieces for fact in piece.columns):
-        dtype = np.result_type(*{piece.columns[fact].dtype for piece in pieces if fact in piece.columns})
-        column = whole.columns[fact] = blanks(fact, whole.count, dtype)
-        for first, piece in placed:
-            if fact in piece.columns:
-                column[first : first + piece.count] = piece.columns.pop(fact)
+        columns = [(first, piece.columns.pop(fact)) for first, piece in placed if fact in piece.columns]
+        whole.columns[fact] = _join_columns(fact, columns, whole.count)
     for name in dict.fromkeys(name for piece in pieces for name in piece.probes):
         whole.probes[name] = _join_probes([(at, p.probes[name]) for at, p in placed if name in p.probes])
     for first, piece in placed:
         whole.forms |= piece.forms
         whole.findings += [finding.shifted(first) for finding in piece.findings]
+        whole.keys += [replace(keys, first=keys.first + first) for keys in piece.keys]
+    return whole
+
+
+def _join_columns(fact: str, placed: list[tuple[int, Array]], count: int) -> Array:
+    sample = placed[0][1]
+    if len(sample) == count:
+        return sample
+    if count == sum(len(c) for _, c in placed if c.strides == (0,) and np.array_equal(c[:1], sample[:1])):
+        return np.broadcast_to(sample[0], count)
+    whole = blanks(fact, count, np.result_type(*{column.dtype for _, column in placed}))
+    for first, column in placed:
+        whole[first : first + len(column)] = column
     return whole
 
 

@@ -1,0 +1,93 @@
+"""Find out what a file is, by its content first and by its name second."""
+
+from dataclasses import dataclass, field
+
+from dsguard import pulse, sniff, storage
+from dsguard.errors import MissingFileError, StorageError, UsageError, missing_extra, unexpected
+from dsguard.formats import formats
+from dsguard.formats.base import HEAD_BYTES, Format, NotThisFormatError
+from dsguard.model.finding import Finding, unchecked
+from dsguard.model.options import Hints
+from dsguard.model.parts import Part
+
+
+@dataclass(frozen=True)
+class Probed:
+    parts: list[Part] = field(default_factory=list)
+    is_image: bool = False
+    # Why a file of no known format could not be looked at.
+    failure: str | None = None
+    # How the hints do not fit this file. They may still fit another.
+    misfit: str | None = None
+
+
+def probe_files(task: tuple[list[str], Hints]) -> list[Probed]:
+    files, hints = task
+    results = []
+    for position, file in enumerate(files):
+        pulse.at(position)
+        results.append(probe(file, hints))
+    return results
+
+
+def probe(file: str, hints: Hints) -> Probed:
+    try:
+        with storage.open_file(file) as opened:
+            head, size = opened.read(0, HEAD_BYTES), opened.size
+    except MissingFileError:
+        return stand_in(file, Finding("file-missing", "error", "is not there, or is a link to nothing"))
+    except StorageError as error:
+        return stand_in(file, unchecked(f"could not be read: {error}"))
+    if sniff.encoding_of(head):
+        return Probed(is_image=True)
+    named = _named(file)
+    for candidate in _candidates(file, head, named, hints):
+        try:
+            return _survey(candidate, file, hints)
+        except NotThisFormatError:
+            continue
+    if named is None or (named.recognises(head) and not sniff.is_placeholder(head)):
+        return Probed()
+    message = f"should be {named.title}, but {sniff.describe(head, size)}"
+    return stand_in(file, Finding("container-corrupt", "error", message))
+
+
+def stand_in(file: str, finding: Finding, found: Format | None = None) -> Probed:
+    """The result for a file that could not be surveyed."""
+    found = found or _named(file)
+    if found is None:
+        return Probed(failure=finding.message)
+    return Probed([Part(found.name, file, records=0, batched=False, findings=(finding,))])
+
+
+def _survey(candidate: Format, file: str, hints: Hints) -> Probed:
+    try:
+        return Probed(candidate.reader.survey(file, hints))
+    except NotThisFormatError:
+        raise
+    except UsageError as error:
+        stood_in = stand_in(file, unchecked(str(error)), candidate)
+        return Probed(stood_in.parts, misfit=str(error))
+    except StorageError as error:
+        reason = f"could not be read: {error}"
+    except Exception as error:
+        if isinstance(error, ImportError) and candidate.extra:
+            reason = f"reading it {missing_extra(candidate.extra)}"
+        else:
+            reason = str(unexpected(error))
+    return stand_in(file, unchecked(reason), candidate)
+
+
+def _named(file: str) -> Format | None:
+    return next((found for found in formats().values() if file.lower().endswith(found.suffixes)), None)
+
+
+def _candidates(file: str, head: bytes, named: Format | None, hints: Hints) -> list[Format]:
+    known = formats().values()
+    by_content = sorted((found for found in known if found.recognises(head)), key=lambda f: f is not named)
+    by_name = [f for f in known if f is named or file.lower().endswith(f.maybe_suffixes)]
+    if sniff.is_placeholder(head):
+        # Zeros may be a user block or a wiped header, so only a format that is promised gets to look.
+        by_name = by_name if head and not any(head) else []
+    forced = [found for found in known if found.name == hints.format and found.has_files]
+    return list(dict.fromkeys(forced + by_content + by_name))

@@ -1,0 +1,95 @@
+"""Have workers find out what files are, remembering the answers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from dsguard import storage
+from dsguard.inspection.probe import Probed, probe_files, stand_in
+from dsguard.model.finding import UNCHECKED, Finding, unchecked
+from dsguard.scanning.session import Session
+from dsguard.storage import Stamp
+from dsguard.workers import Lost
+
+MOST_PER_TASK = 256
+
+Stamps = dict[str, Stamp | None]
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    probed: Probed
+    # Of the file, taken before it was read, and of all that it depends on.
+    stamps: Stamps
+
+
+def stamps_of(paths: Iterable[str]) -> Stamps:
+    stamps: Stamps = {}
+    for store, members in groupby(paths, storage.store):
+        listed = list(members)
+        stamps |= zip(listed, store.stamps(listed), strict=True)
+    return stamps
+
+
+def cache_key(stamps: Stamps, session: Session) -> object | None:
+    """What files' results are filed under, or None if a change to them might go unnoticed."""
+    (file, own), *_ = stamps.items()
+    if own is None or any(stamp and stamp.settled >= session.started for stamp in stamps.values()):
+        return None
+    return storage.store(file).absolute(file), stamps, session.options.hints
+
+
+def survey(files: Sequence[str], session: Session) -> dict[str, Surveyed]:
+    stamps = stamps_of(files)
+    results = {}
+    for file in files:
+        key = cache_key({file: stamps[file]}, session)
+        known: Surveyed | None = key and session.cache.get(key)
+        if known and (len(known.stamps) == 1 or stamps_of(known.stamps) == known.stamps):
+            results[file] = known
+    for file, probed in _probe([file for file in files if file not in results], session).items():
+        depends = dict.fromkeys(path for part in probed.parts for path in part.depends if path != file)
+        results[file] = Surveyed(probed, {file: stamps[file]} | stamps_of(depends))
+        if _lasts(probed) and cache_key(results[file].stamps, session):
+            session.cache.put(cache_key({file: stamps[file]}, session), results[file])
+    return {file: results[file] for file in files}
+
+
+def _lasts(probed: Probed) -> bool:
+    """What a list means depends on which of its files exist, so lists are read every time."""
+    return not probed.failure and not any(
+        part.loose or part.members or any(finding.rule == UNCHECKED for finding in part.findings)
+        for part in probed.parts
+    )
+
+
+def _probe(files: list[str], session: Session) -> dict[str, Probed]:
+    results: dict[str, Probed] = {}
+    suspects: set[str] = set()
+    step = min(max(len(files) // 64, 4), MOST_PER_TASK)
+    lots = [files[first : first + step] for first in range(0, len(files), step)]
+    with session.progress("opening", len(files), "file") as advance:
+        while lots:
+            again = []
+            tasks = ((lot, session.options.hints) for lot in lots)
+            for position, outcome in session.pool.map(probe_files, tasks):
+                lot = lots[position]
+                if not isinstance(outcome, Lost):
+                    results |= zip(lot, outcome, strict=True)
+                    advance(len(lot))
+                    continue
+                blamed = lot[outcome.record or 0]
+                if blamed in suspects or outcome.fate == "hung":
+                    results[blamed] = stand_in(blamed, lost_reader(outcome))
+                else:
+                    suspects.add(blamed)
+                    again.append([blamed])
+                again += filter(None, [[file for file in lot if file != blamed]])
+            lots = again
+    return results
+
+
+def lost_reader(lost: Lost) -> Finding:
+    if lost.fate == "crashed":
+        return Finding("container-corrupt", "error", f"is damaged: the process that read it {lost.how}")
+    return unchecked(f"the process that read it {lost.how}")

@@ -1,0 +1,178 @@
+"""Object storage, and whatever else fsspec reaches. Retries and paging are the client library's."""
+
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+import fsspec
+import numpy as np
+
+from dsguard import pulse
+from dsguard.errors import MissingFileError, StorageError, UsageError, missing_extra
+from dsguard.model.columns import Blobs
+from dsguard.storage.base import File, Kind, Listing, Loaded, Stamp, Store, failing_as_storage
+
+REQUESTS_IN_FLIGHT = 16
+REQUEST_BYTES = 8 << 20
+# A request costs as much as this many bytes, so a smaller gap between two ranges is read too.
+GAP_BYTES = 256 << 10
+# For this many files in one folder, one listing is cheaper than a request each.
+LIST_FROM = 16
+VERSION_KEYS = ("ETag", "etag", "VersionId", "generation", "mtime")
+
+_requests = ThreadPoolExecutor(REQUESTS_IN_FLIGHT)
+
+
+def _failing(path: str) -> AbstractContextManager[None]:
+    # Client libraries raise types of their own for a lost connection or a refused key.
+    return failing_as_storage(path, Exception)
+
+
+class RemoteFile(File):
+    def __init__(self, system: Any, path: str) -> None:
+        self._system = system
+        self.path = path
+        with _failing(path):
+            self.size = int(system.size(path))
+
+    def _fetch(self, start: int, stop: int) -> bytes:
+        with _failing(self.path):
+            data: bytes = self._system.cat_file(self.path, start=start, end=stop)
+        if len(data) != stop - start:
+            raise StorageError(f"{self.path}: asked for {stop - start:,} bytes and got {len(data):,}")
+        pulse.beat()
+        return data
+
+    def _read_into(self, offset: int, target: memoryview) -> None:
+        def fill(start: int) -> None:
+            piece = target[start : start + REQUEST_BYTES]
+            piece[:] = self._fetch(offset + start, offset + start + len(piece))
+
+        list(_requests.map(fill, range(0, len(target), REQUEST_BYTES)))
+
+    def _read_many(self, offsets: list[int], targets: Iterator[memoryview]) -> None:
+        groups: list[list[tuple[int, memoryview]]] = []
+        end = 0
+        for offset, target in zip(offsets, targets, strict=True):
+            if not groups or offset - end > GAP_BYTES or offset - groups[-1][0][0] > REQUEST_BYTES:
+                groups.append([])
+            groups[-1].append((offset, target))
+            end = offset + len(target)
+
+        def fill(group: list[tuple[int, memoryview]]) -> None:
+            start = group[0][0]
+            data = memoryview(self._fetch(start, max(offset + len(target) for offset, target in group)))
+            for offset, target in group:
+                target[:] = data[offset - start : offset - start + len(target)]
+
+        list(_requests.map(fill, groups))
+
+    def close(self) -> None:
+        pass
+
+
+class RemoteStore(Store):
+    def __init__(self, protocol: str) -> None:
+        try:
+            # A remembered listing would hide a change, and with it a changed ETag.
+            self._system = fsspec.filesystem(protocol, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            reason = missing_extra("s3") if protocol == "s3" else f"cannot be read: {error}"
+            raise UsageError(f"{protocol}:// {reason}") from error
+
+    def open(self, path: str) -> File:
+        return RemoteFile(self._system, path)
+
+    def read_files(self, paths: Sequence[str], head: int | None = None) -> Iterator[Loaded]:
+        def load(path: str) -> tuple[bytes | None, int, StorageError | None]:
+            try:
+                with _failing(path):
+                    size = self._system.size(path) if head else 0
+                    cut = {"start": 0, "end": head} if head and size > head else {}
+                    data = self._system.cat_file(path, **cut)
+            except StorageError as error:
+                return None, 0, error
+            pulse.beat()
+            return data, size or len(data), None
+
+        lot = 4 * REQUESTS_IN_FLIGHT
+        for first in range(0, len(paths), lot):
+            values, sizes, errors = zip(*_requests.map(load, paths[first : first + lot]), strict=True)
+            yield Loaded(Blobs.of(values), np.array(sizes), {i: e for i, e in enumerate(errors) if e})
+
+    def kind(self, path: str) -> Kind | None:
+        with suppress(MissingFileError), _failing(path):
+            return "folder" if self._system.info(path)["type"] == "directory" else "file"
+        return None
+
+    def stamps(self, paths: Sequence[str]) -> list[Stamp | None]:
+        by_folder = defaultdict(list)
+        for path in paths:
+            by_folder[os.path.dirname(path)].append(path)
+        details: dict[str, Any] = {}
+        for folder, members in by_folder.items():
+            if len(members) >= LIST_FROM:
+                with suppress(StorageError), _failing(folder):
+                    for entry in self._system.ls(folder, detail=True):
+                        details[f"{folder}/{os.path.basename(entry['name'])}"] = entry
+                pulse.beat()
+        unlisted = [path for path in paths if path not in details]
+        details |= zip(unlisted, _requests.map(self._detail, unlisted), strict=True)
+        return [_stamp(details[path]) for path in paths]
+
+    def _detail(self, path: str) -> dict[str, Any]:
+        with suppress(StorageError), _failing(path):
+            return dict(self._system.info(path))
+        return {}
+
+    def walk(self, folder: str) -> Listing:
+        with _failing(folder):
+            names = self._system.find(folder)
+        skipped = len(self._system._strip_protocol(folder).rstrip("/")) + 1
+        # Consoles make an empty object whose name ends in a slash to stand for a folder.
+        relative = [name[skipped:] for name in names if name[skipped:]]
+        folders = {name[:cut] for name in relative for cut, letter in enumerate(name) if letter == "/"}
+        return Listing([name for name in relative if not name.endswith("/")], sorted(folders))
+
+    def absolute(self, path: str) -> str:
+        return path
+
+    def write(self, path: str, data: bytes) -> None:
+        with _failing(path):
+            self._make_folder_for(path)
+            self._system.pipe_file(path, data)
+
+    def _make_folder_for(self, path: str) -> None:
+        # An object store has no folders, and asking s3fs for one would create the bucket.
+        if not self._system.async_impl:
+            self._system.makedirs(os.path.dirname(path), exist_ok=True)
+
+    @contextmanager
+    def staging(self, folder: str, scratch: str, *, durable: bool) -> Iterator[str]:
+        def upload(local: str) -> None:
+            path = f"{folder}/{os.path.relpath(local, stage)}"
+            with _failing(path):
+                self._make_folder_for(path)
+                self._system.put_file(local, path)
+            pulse.beat()
+
+        with failing_as_storage(tempfile.gettempdir()), tempfile.TemporaryDirectory(prefix="dsguard-") as stage:
+            yield stage
+            files = [os.path.join(inner, name) for inner, _, names in os.walk(stage) for name in names]
+            list(_requests.map(upload, files))
+
+    def remove(self, path: str) -> None:
+        with suppress(MissingFileError), _failing(path):
+            # One by one, because `rm` takes brackets and stars in a name for a pattern.
+            list(_requests.map(self._system.rm_file, self._system.find(path)))
+            if not self._system.async_impl and self._system.isdir(path):
+                self._system.rm(path, recursive=True)
+
+
+def _stamp(detail: dict[str, Any]) -> Stamp | None:
+    version = next((detail[key] for key in VERSION_KEYS if detail.get(key)), None)
+    return None if version is None else Stamp(int(detail["size"]), str(version))

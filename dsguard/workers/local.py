@@ -1,0 +1,161 @@
+"""Worker processes on this machine.
+
+Each is a fresh interpreter with one task at a time, so a death points at one task, and the worker's
+pulse at one record. The pools of joblib and multiprocessing cannot serve: one death fails all their
+tasks, and a daemonic host such as a Celery worker may not start them at all.
+"""
+
+import mmap
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any
+
+from dsguard import pulse
+from dsguard.errors import DsguardError
+from dsguard.workers.base import Lost, Pool, Result, Task
+
+POLL_SECONDS = 0.5
+CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL}
+ENVIRONMENT = {
+    # The pool supplies the parallelism.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    # Let glibc reuse a batch's memory for the next batch, and not fault in fresh pages each time.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+
+
+class _Worker:
+    def __init__(self, folder: str | None) -> None:
+        self.connection: Connection[Any, Any]
+        self.connection, theirs = Pipe()
+        with theirs, tempfile.TemporaryFile() as file:
+            file.truncate(pulse.SIZE)
+            self._pulse = memoryview(mmap.mmap(file.fileno(), pulse.SIZE)).cast("q")
+            descriptors = theirs.fileno(), file.fileno()
+            # -P and the filter keep the working folder, which may be a dataset, off the import path.
+            search = [entry for entry in sys.path if entry]
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "dsguard.workers.child", *map(str, descriptors)],
+                pass_fds=descriptors,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd=folder,
+                env=os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(search)},
+            )
+        self.task = -1
+        self._beats = 0
+        self._silence = 0.0
+
+    def give(self, position: int, function: Callable[[Task], Result], task: Task) -> None:
+        self.task, self._silence = position, 0.0
+        self._pulse[pulse.RECORD] = pulse.NO_RECORD
+        # If it has died, the next read says so.
+        with suppress(ConnectionError):
+            self.connection.send((function, task))
+
+    def silent_for(self, elapsed: float) -> float:
+        beats, self._beats = self._beats, self._pulse[pulse.BEATS]
+        self._silence = self._silence + elapsed if beats == self._beats else 0.0
+        return self._silence
+
+    def stop(self) -> int:
+        with self._process, self.connection:
+            self._process.kill()
+        return self._process.returncode
+
+    def bury(self, timeout: float | None = None) -> Lost:
+        status = self.stop()
+        record = self._pulse[pulse.RECORD]
+        blamed = None if record == pulse.NO_RECORD else record
+        if timeout is not None:
+            return Lost("hung", f"made no progress for {timeout:g} s", blamed)
+        if -status in CRASHES:
+            return Lost("crashed", f"crashed with {signal.Signals(-status).name}", blamed)
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        return Lost("killed", how, blamed)
+
+
+class LocalPool(Pool):
+    def __init__(self, jobs: int | None, timeout: float, folder: str | None = None) -> None:
+        self._jobs = jobs
+        self._timeout = timeout
+        self._folder = folder
+        self._idle: list[_Worker] = []
+        self._busy: list[_Worker] = []
+
+    @cached_property
+    def size(self) -> int:
+        if self._jobs is not None:
+            return self._jobs
+        # It knows the CPU quota of a container, but takes a while to import.
+        from joblib import cpu_count
+
+        return int(cpu_count())
+
+    def warm_up(self) -> None:
+        if not self._idle and not self._busy:
+            self._idle.append(_Worker(self._folder))
+
+    def map(
+        self,
+        function: Callable[[Task], Result],
+        tasks: Iterable[Task],
+        *,
+        patience: float = 1,
+        most: int | None = None,
+    ) -> Iterator[tuple[int, Result | Lost]]:
+        waiting = enumerate(tasks)
+        upcoming = next(waiting, None)
+        finished: list[tuple[int, Result | Lost]] = []
+        try:
+            while upcoming or self._busy or finished:
+                while upcoming and (not self._busy or len(self._busy) < min(self.size, most or self.size)):
+                    worker = self._idle.pop() if self._idle else _Worker(self._folder)
+                    self._busy.append(worker)
+                    worker.give(upcoming[0], function, upcoming[1])
+                    upcoming = next(waiting, None)
+                # Only now, so that the workers are busy while the caller is.
+                yield from finished
+                finished = self._collect(self._timeout * patience) if self._busy else []
+        finally:
+            while self._busy:
+                self._busy.pop().stop()
+
+    def _collect(self, timeout: float) -> list[tuple[int, Any]]:
+        started = time.monotonic()
+        ready = wait([worker.connection for worker in self._busy], POLL_SECONDS)
+        # Time that this process spent suspended is nobody's hang.
+        elapsed = min(time.monotonic() - started, 2 * POLL_SECONDS)
+        finished = []
+        for worker in list(self._busy):
+            if worker.connection in ready:
+                try:
+                    result = worker.connection.recv()
+                    self._idle.append(worker)
+                except (EOFError, OSError):
+                    result = worker.bury()
+            elif worker.silent_for(elapsed) > timeout:
+                result = worker.bury(timeout)
+            else:
+                continue
+            self._busy.remove(worker)
+            if isinstance(result, DsguardError):
+                raise result
+            finished.append((worker.task, result))
+        return finished
+
+    def close(self) -> None:
+        for workers in self._busy, self._idle:
+            while workers:
+                workers.pop().stop()
