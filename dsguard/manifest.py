@@ -74,7 +74,9 @@ class Manifest:
 
     @property
     def checksums(self) -> dict[str, str]:
-        return {path: value for shard in self.shards for path, value in shard.checksums.items()} | self.listings
+        return {
+            path: value for shard in self.shards for path, value in shard.checksums.items()
+        } | self.listings
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **asdict(self)}

@@ -190,7 +190,9 @@ class Inspection:
         if not usable.any():
             return
         most = numbers.PROBED_ROWS if is_label else PROBED_ARRAY_ROWS
-        self._facts.probes[name] = numbers.probe(numbers.as_lines(column), usable, is_label=is_label, most=most)
+        self._facts.probes[name] = numbers.probe(
+            numbers.as_lines(column), usable, is_label=is_label, most=most
+        )
         if is_label and name == next(n for n, field in self._fields.items() if field.role is Role.LABEL):
             labels = numbers.single_labels(column[usable])
             if labels is not None:

@@ -6,17 +6,19 @@ from dsguard import pulse, sniff, storage
 from dsguard.errors import MissingFileError, StorageError, UsageError, missing_extra, unexpected
 from dsguard.formats import formats
 from dsguard.formats.base import HEAD_BYTES, Format, NotThisFormatError
-from dsguard.model.finding import Finding, unchecked
+from dsguard.model.finding import UNCHECKED, Finding, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import Part
+
+LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclass(frozen=True)
 class Probed:
     parts: list[Part] = field(default_factory=list)
     is_image: bool = False
-    # Why a file of no known format could not be looked at.
-    failure: str | None = None
+    # What is wrong with a file of no known format.
+    fault: Finding | None = None
     # How the hints do not fit this file. They may still fit another.
     misfit: str | None = None
 
@@ -40,23 +42,26 @@ def probe(file: str, hints: Hints) -> Probed:
         return stand_in(file, unchecked(f"could not be read: {error}"))
     if sniff.encoding_of(head):
         return Probed(is_image=True)
-    named = _named(file)
-    for candidate in _candidates(file, head, named, hints):
+    forced = formats().get(hints.format or "")
+    named = forced if forced and forced.has_files else promised_format(file)
+    for candidate in _candidates(file, head, named):
         try:
             return _survey(candidate, file, hints)
         except NotThisFormatError:
             continue
-    if named is None or (named.recognises(head) and not sniff.is_placeholder(head)):
-        return Probed()
-    message = f"should be {named.title}, but {sniff.describe(head, size)}"
-    return stand_in(file, Finding("container-corrupt", "error", message))
+    if named is not None and not named.recognises(head):
+        message = f"should be {named.title}, but {sniff.describe(head, size)}"
+        return stand_in(file, Finding("container-corrupt", "error", message), named)
+    if head.startswith(LFS_POINTER):
+        return Probed(fault=Finding("container-corrupt", "error", sniff.describe(head, size)))
+    return Probed()
 
 
 def stand_in(file: str, finding: Finding, found: Format | None = None) -> Probed:
     """The result for a file that could not be surveyed."""
-    found = found or _named(file)
+    found = found or promised_format(file)
     if found is None:
-        return Probed(failure=finding.message)
+        return Probed(fault=finding if finding.rule == UNCHECKED else None)
     return Probed([Part(found.name, file, records=0, batched=False, findings=(finding,))])
 
 
@@ -78,16 +83,15 @@ def _survey(candidate: Format, file: str, hints: Hints) -> Probed:
     return stand_in(file, unchecked(reason), candidate)
 
 
-def _named(file: str) -> Format | None:
+def promised_format(file: str) -> Format | None:
     return next((found for found in formats().values() if file.lower().endswith(found.suffixes)), None)
 
 
-def _candidates(file: str, head: bytes, named: Format | None, hints: Hints) -> list[Format]:
+def _candidates(file: str, head: bytes, named: Format | None) -> list[Format]:
     known = formats().values()
     by_content = sorted((found for found in known if found.recognises(head)), key=lambda f: f is not named)
     by_name = [f for f in known if f is named or file.lower().endswith(f.maybe_suffixes)]
     if sniff.is_placeholder(head):
         # Zeros may be a user block or a wiped header, so only a format that is promised gets to look.
         by_name = by_name if head and not any(head) else []
-    forced = [found for found in known if found.name == hints.format and found.has_files]
-    return list(dict.fromkeys(forced + by_content + by_name))
+    return list(dict.fromkeys(by_content + by_name))

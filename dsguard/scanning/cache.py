@@ -72,12 +72,16 @@ class Cache:
         if self.enabled:
             hashed, now = _hash(key), int(time.time())
             with self._tolerant():
-                rows = self._database.execute("SELECT name, used, seal, value FROM entries WHERE key = ?", [hashed])
+                rows = self._database.execute(
+                    "SELECT name, used, seal, value FROM entries WHERE key = ?", [hashed]
+                )
                 for name, used, seal, value in rows.fetchall():
                     if seal == _seal(hashed, name, value):
                         values[name] = pickle.loads(value)
                         if now - used > RENEW_SECONDS:
-                            self._write("UPDATE entries SET used = ? WHERE key = ? AND name = ?", now, hashed, name)
+                            self._write(
+                                "UPDATE entries SET used = ? WHERE key = ? AND name = ?", now, hashed, name
+                            )
         return values
 
     def put(self, key: object, value: object, name: bytes = b"") -> None:
@@ -129,7 +133,9 @@ class Cache:
         except (sqlite3.Error, OSError, TypeError, UnicodeError) as error:
             self.enabled = False
             passing = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_READONLY", "SQLITE_IOERR", "SQLITE_CANTOPEN")
-            if not isinstance(error, OSError) and not getattr(error, "sqlite_errorname", "").startswith(passing):
+            if not isinstance(error, OSError) and not getattr(error, "sqlite_errorname", "").startswith(
+                passing
+            ):
                 # It is damaged. The next scan starts a new one.
                 with suppress(OSError):
                     self._file.unlink()

@@ -17,7 +17,16 @@ MAX_EXPANSIONS = 1_000_000
 QUARANTINE = ".dsguard-quarantine"
 UNFINISHED = "dsguard-partial"
 # Folders that hold a tool's own state, and never data.
-SKIPPED = (QUARANTINE, UNFINISHED, "/.git", "/.hg", "/.svn", "/.dvc", "/.cache/huggingface", "/dsguard.origins")
+SKIPPED = (
+    QUARANTINE,
+    UNFINISHED,
+    "/.git",
+    "/.hg",
+    "/.svn",
+    "/.dvc",
+    "/.cache/huggingface",
+    "/dsguard.origins",
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +81,9 @@ def _expand(pattern: str) -> list[str]:
     folder, name = os.path.split(pattern)
     if "*" not in name or store.kind(folder or ".") != "folder":
         return []
-    matches = (found for found in store.walk(folder or ".").files if "/" not in found and fnmatchcase(found, name))
+    matches = (
+        found for found in store.walk(folder or ".").files if "/" not in found and fnmatchcase(found, name)
+    )
     return [os.path.join(folder, found) for found in sorted(matches, key=text.natural)]
 
 

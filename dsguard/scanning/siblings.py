@@ -16,7 +16,9 @@ MAX_MISSING_NAMED = 1000
 _EXTENSIONS = r"(?P<tail>(?:[._][A-Za-z]\w*)*)"
 _JOB_ID = r"(?:-[0-9a-f]{16,}|-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?:[-.]c\d+)?)?"
 _NUMBERED = (
-    re.compile(rf"(?P<head>.*?)(?P<number>\d{{1,9}})(?P<of>[-_]of[-_]\d{{1,9}}){_JOB_ID}{_EXTENSIONS}", re.ASCII),
+    re.compile(
+        rf"(?P<head>.*?)(?P<number>\d{{1,9}})(?P<of>[-_]of[-_]\d{{1,9}}){_JOB_ID}{_EXTENSIONS}", re.ASCII
+    ),
     re.compile(rf"(?P<head>.*?)(?P<number>\d{{1,9}})(?P<of>){_JOB_ID}{_EXTENSIONS}", re.ASCII),
 )
 
@@ -94,7 +96,9 @@ def _gaps(series: Series, digits: list[str]) -> list[Finding]:
             "file-missing",
             "error" if series.of else "warning",
             f"is missing from the shards numbered {first} to {last}",
-            file=os.path.join(series.folder, f"{series.head}{number:0{len(digits[0])}}{series.of}{series.tail}"),
+            file=os.path.join(
+                series.folder, f"{series.head}{number:0{len(digits[0])}}{series.of}{series.tail}"
+            ),
         )
         for _, number in zip(range(MAX_MISSING_NAMED), absent, strict=False)
     ]

@@ -4,9 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from xxhash import xxh3_128_digest
+
 from dsguard import storage
 from dsguard.inspection.probe import Probed, probe_files, stand_in
 from dsguard.model.finding import UNCHECKED, Finding, unchecked
+from dsguard.model.options import Hints
 from dsguard.scanning.session import Session
 from dsguard.storage import Stamp
 from dsguard.workers import Lost
@@ -21,6 +24,8 @@ class Surveyed:
     probed: Probed
     # Of the file, taken before it was read, and of all that it depends on.
     stamps: Stamps
+    # What its results are filed under in the cache; None if a change to it might go unnoticed.
+    key: object | None
 
 
 def stamps_of(paths: Iterable[str]) -> Stamps:
@@ -31,39 +36,35 @@ def stamps_of(paths: Iterable[str]) -> Stamps:
     return stamps
 
 
-def cache_key(stamps: Stamps, session: Session) -> object | None:
-    """What files' results are filed under, or None if a change to them might go unnoticed."""
-    (file, own), *_ = stamps.items()
-    if own is None or any(stamp and stamp.settled >= session.started for stamp in stamps.values()):
-        return None
-    return storage.store(file).absolute(file), stamps, session.options.hints
-
-
-def survey(files: Sequence[str], session: Session) -> dict[str, Surveyed]:
+def survey(files: Sequence[str], hints: Hints, session: Session) -> dict[str, Surveyed]:
     stamps = stamps_of(files)
-    results = {}
+    keys = {file: (file, storage.store(file).absolute(file), stamps[file], hints) for file in files}
+    results: dict[str, Surveyed] = {}
     for file in files:
-        key = cache_key({file: stamps[file]}, session)
-        known: Surveyed | None = key and session.cache.get(key)
+        known: Surveyed | None = stamps[file] and session.cache.get(keys[file])
         if known and (len(known.stamps) == 1 or stamps_of(known.stamps) == known.stamps):
             results[file] = known
-    for file, probed in _probe([file for file in files if file not in results], session).items():
+    for file, probed in _probe([file for file in files if file not in results], hints, session).items():
         depends = dict.fromkeys(path for part in probed.parts for path in part.depends if path != file)
-        results[file] = Surveyed(probed, {file: stamps[file]} | stamps_of(depends))
-        if _lasts(probed) and cache_key(results[file].stamps, session):
-            session.cache.put(cache_key({file: stamps[file]}, session), results[file])
+        all_stamps = {file: stamps[file]} | stamps_of(depends)
+        settled = all(stamp is None or stamp.settled < session.started for stamp in all_stamps.values())
+        dependable = stamps[file] is not None and settled and _lasts(probed)
+        key = xxh3_128_digest(ascii((keys[file], all_stamps)).encode()) if dependable else None
+        results[file] = Surveyed(probed, all_stamps, key)
+        if dependable:
+            session.cache.put(keys[file], results[file])
     return {file: results[file] for file in files}
 
 
 def _lasts(probed: Probed) -> bool:
     """What a list means depends on which of its files exist, so lists are read every time."""
-    return not probed.failure and not any(
+    return not probed.fault and not any(
         part.loose or part.members or any(finding.rule == UNCHECKED for finding in part.findings)
         for part in probed.parts
     )
 
 
-def _probe(files: list[str], session: Session) -> dict[str, Probed]:
+def _probe(files: list[str], hints: Hints, session: Session) -> dict[str, Probed]:
     results: dict[str, Probed] = {}
     suspects: set[str] = set()
     step = min(max(len(files) // 64, 4), MOST_PER_TASK)
@@ -71,7 +72,7 @@ def _probe(files: list[str], session: Session) -> dict[str, Probed]:
     with session.progress("opening", len(files), "file") as advance:
         while lots:
             again = []
-            tasks = ((lot, session.options.hints) for lot in lots)
+            tasks = ((lot, hints) for lot in lots)
             for position, outcome in session.pool.map(probe_files, tasks):
                 lot = lots[position]
                 if not isinstance(outcome, Lost):

@@ -160,7 +160,10 @@ class RemoteStore(Store):
                 self._system.put_file(local, path)
             pulse.beat()
 
-        with failing_as_storage(tempfile.gettempdir()), tempfile.TemporaryDirectory(prefix="dsguard-") as stage:
+        with (
+            failing_as_storage(tempfile.gettempdir()),
+            tempfile.TemporaryDirectory(prefix="dsguard-") as stage,
+        ):
             yield stage
             files = [os.path.join(inner, name) for inner, _, names in os.walk(stage) for name in names]
             list(_requests.map(upload, files))

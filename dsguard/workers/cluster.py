@@ -43,7 +43,9 @@ class ClusterPool(Pool):
         try:
             self._client.wait_for_workers(1, timeout=seconds)
         except OSError as error:
-            raise UnfinishedError("the Dask cluster has no workers. Start some with `dask worker`.") from error
+            raise UnfinishedError(
+                "the Dask cluster has no workers. Start some with `dask worker`."
+            ) from error
 
     @property
     def size(self) -> int:
@@ -103,7 +105,9 @@ class _Job:
 
     def __call__(self) -> Any:
         if self.version != __version__:
-            raise UsageError(f"a Dask worker has dsguard {__version__}, not {self.version}. Install the same.")
+            raise UsageError(
+                f"a Dask worker has dsguard {__version__}, not {self.version}. Install the same."
+            )
         if getattr(_thread, "setting", None) != self.setting:
             if hasattr(_thread, "pool"):
                 _thread.pool.close()

@@ -1,0 +1,3 @@
+from dsguard.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""The keyword arguments of the public functions, for type checkers and editors."""
+
+import os
+from collections.abc import Iterable
+from typing import Literal, TypeAlias, TypedDict
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Iterable[PathLike]
+# 256, 2e9 or "2_000_000"
+Count: TypeAlias = int | float | str | None
+# 1_000_000, "512MB" or "2GiB"
+Size: TypeAlias = int | float | str | None
+
+
+class RunKeywords(TypedDict, total=False):
+    jobs: Count
+    cluster: str | None
+    timeout: Count
+    progress: bool
+
+
+class DataKeywords(RunKeywords, total=False):
+    framework: str | None
+    ignore: Iterable[str] | None
+    exclude: Iterable[str] | None
+    root: PathLike | None
+    format: str | None
+    arrays: Iterable[str] | None
+    labels: str | None
+    separate: bool | None
+    batch_size: Count
+    world_size: Count
+    loader_workers: Count
+    num_classes: Count
+    crop: Count
+    max_elems: Count
+    max_pixels: Count
+    no_cache: bool | None
+
+
+class ScanKeywords(DataKeywords, total=False):
+    drop_last: bool | None
+    expect_count: Count
+    memory: Size
+    device_memory: Size
+    quick: bool | None
+    fail_on: Literal["error", "warning"] | None
+
+
+class ShardKeywords(DataKeywords, total=False):
+    output: PathLike | None
+    max_bytes: Size
+    max_records: Count
+    shards: Count
+    shuffle: bool | None
+    stratify: bool | None
+    seed: Count
+    to: str | None
+    resize: tuple[int, int] | str | None
+    drop_bad: bool | None
+    drop: Iterable[str] | None
+    buffer: Size
+    dry_run: bool | None

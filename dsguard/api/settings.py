@@ -1,0 +1,106 @@
+"""Options from the caller, over those of dsguard.toml or [tool.dsguard], over the defaults."""
+
+import os
+import tomllib
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import fields
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from dsguard.api import values
+from dsguard.errors import UsageError
+from dsguard.model.options import Options, ShardOptions
+
+MAX_SETTINGS_BYTES = 4 << 20
+
+
+def _known(package: str) -> Callable[[Any], str]:
+    """Rules, frameworks and formats are loaded only to check a value that was given."""
+
+    def names() -> Collection[str]:
+        return list(getattr(import_module(f"dsguard.{package}"), package)())
+
+    return values.one_of(names)
+
+
+_POSITIVE = (
+    "batch_size world_size num_classes crop max_elems max_pixels jobs timeout max_records shards"
+).split()
+READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(_POSITIVE, values.whole(1)),
+    **dict.fromkeys(["loader_workers", "expect_count", "seed"], values.whole(0)),
+    **dict.fromkeys(["memory", "device_memory", "max_bytes", "buffer"], values.size),
+    **dict.fromkeys(["drop_last", "separate", "quick", "no_cache", "progress"], values.flag),
+    **dict.fromkeys(["shuffle", "stratify", "drop_bad", "dry_run"], values.flag),
+    **dict.fromkeys(["labels", "root", "cluster", "output"], values.word),
+    **dict.fromkeys(["exclude", "arrays"], values.several(values.word)),
+    **dict.fromkeys(["ignore", "drop"], values.several(_known("rules"))),
+    **dict.fromkeys(["format", "to"], _known("formats")),
+    "framework": _known("frameworks"),
+    "fail_on": values.one_of(lambda: ("error", "warning")),
+    "resize": values.sides,
+}
+_SCAN = frozenset(field.name for field in fields(Options))
+_SHARD = frozenset(field.name for field in fields(ShardOptions))
+
+
+def scan_options(given: Mapping[str, Any]) -> Options:
+    chosen = _stored() | _read(given, _SCAN)
+    return Options(**{name: value for name, value in chosen.items() if name in _SCAN})
+
+
+def shard_options(given: Mapping[str, Any]) -> tuple[Options, ShardOptions]:
+    chosen = _stored() | _read(given, _SCAN | _SHARD)
+    # Here --max-elems is a limit to meet, and a quick look would not do for --drop-bad.
+    scanning = {name: value for name, value in chosen.items() if name in _SCAN - {"max_elems", "quick"}}
+    return Options(**scanning), ShardOptions(**{name: chosen[name] for name in _SHARD & chosen.keys()})
+
+
+def _read(given: Mapping[str, Any], allowed: Collection[str], file: Path | None = None) -> dict[str, Any]:
+    chosen = {}
+    for key, value in given.items():
+        name = key.lower().replace("-", "_")
+        name = "framework" if name == "for" else name
+        if name not in allowed:
+            place = f"{file}: unknown setting" if file else "unknown option"
+            raise UsageError(f"{place} {key}; {values.suggestion(name, allowed)}")
+        try:
+            if value is not None:
+                chosen[name] = READERS[name](value)
+        except ValueError as error:
+            flag = "--for" if name == "framework" else f"--{name.replace('_', '-')}"
+            raise UsageError(f"{f'{file}: {key} =' if file else flag} {value!r}: {error}") from None
+    if "root" in chosen and file is not None and "://" not in chosen["root"]:
+        chosen["root"] = os.path.join(file.parent, chosen["root"])
+    return chosen
+
+
+def _stored() -> dict[str, Any]:
+    """The nearest settings, from the working folder upwards."""
+    here = Path.cwd()
+    for folder in here, *here.parents:
+        for file in folder / "dsguard.toml", folder / "pyproject.toml":
+            if os.path.isfile(file) and (table := _table(file)) is not None:
+                return _read(table, (_SCAN | _SHARD) - {"output", "dry_run", "progress"}, file)
+    return {}
+
+
+def _table(file: Path) -> dict[str, Any] | None:
+    own = file.name == "dsguard.toml"
+    try:
+        if file.stat().st_size > MAX_SETTINGS_BYTES:
+            raise ValueError("is larger than 4 MiB")
+        # Another project's file is none of our business, even if it is broken.
+        if not own and b"dsguard" not in file.read_bytes():
+            return None
+        document = tomllib.loads(file.read_text("utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"{file}: {error}. Settings must be TOML, saved as UTF-8.") from None
+    tools = document.get("tool")
+    table = tools.get("dsguard") if isinstance(tools, dict) else None
+    if own and (table is None or len(document) > 1):
+        table = document["dsguard"] if list(document) == ["dsguard"] else document
+    if table is not None and not isinstance(table, dict):
+        raise UsageError(f"{file}: the settings must be a table, such as [tool.dsguard]")
+    return table

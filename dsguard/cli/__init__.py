@@ -1,0 +1,32 @@
+"""The command line. A command parses options, makes one library call, prints, and gives an exit code."""
+
+import io
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from dsguard import text
+from dsguard.errors import DsguardError, unexpected
+
+
+def main() -> NoReturn:
+    # NumPy's thread pool takes longer to start than anything this process would use it for.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        from dsguard.cli.app import app
+
+        app(prog_name="dsguard")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        if os.environ.get("DSGUARD_TRACEBACK"):
+            raise
+        # Python's own exit code for an exception is 1, which here would mean findings.
+        failure = error if isinstance(error, DsguardError) else unexpected(error)
+        print("dsguard:", "\n".join(map(text.printable, str(failure).split("\n"))), file=sys.stderr)
+        sys.exit(failure.exit_code)
+    sys.exit(0)
