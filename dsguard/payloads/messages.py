@@ -1,4 +1,4 @@
-"""Protobuf message classes from a description in code, so that no .proto file or generated module is needed."""
+"""Protobuf message classes from a description in code, with no .proto file or generated module."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

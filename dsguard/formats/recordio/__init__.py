@@ -1,0 +1,25 @@
+"""MXNet's RecordIO: a .rec file of frames, perhaps with an .idx file of keys and offsets."""
+
+from dsguard.formats.base import Format
+from dsguard.formats.recordio.layout import MAGIC, NAME, Layout, Picked
+from dsguard.model.columns import Indices
+from dsguard.model.parts import Part, Span
+
+
+class RecordIO(Format):
+    name = NAME
+    title = "a RecordIO file"
+    suffixes = (".rec", ".recordio")
+
+    def recognises(self, head: bytes) -> bool:
+        return head.startswith(MAGIC)
+
+    def pick(self, part: Part, records: Indices, offsets: Indices | None) -> Span | None:
+        if offsets is None:
+            return None
+        layout: Layout = part.layout
+        where = Picked(layout.payloads, offsets, layout.keys_at(offsets))
+        return Span(NAME, part.path, where, len(offsets) * layout.usual_bytes, len(offsets))
+
+
+FORMAT = RecordIO()

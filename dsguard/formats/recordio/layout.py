@@ -1,0 +1,119 @@
+"""What a survey learns about a .rec file, as spans and parts carry it."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from dsguard.model.columns import Array, Indices
+
+NAME = "recordio"
+MAGIC = b"\x0a\x23\xd7\xce"
+
+
+class Labels(Enum):
+    NONE = "none"  # the payloads have no header
+    NUMBERS = "numbers"
+    DETECTION = "detection"
+    IDENTITY = "identity"  # InsightFace: only the first value counts
+
+
+@dataclass(frozen=True)
+class Payloads:
+    """What the records hold."""
+
+    images: bool
+    labels: Labels
+    # How many label values most records have.
+    label_width: int = 1
+    # In an InsightFace file, key 0 and the keys from this one on describe the images.
+    first_identity: int | None = None
+
+    @property
+    def headed(self) -> bool:
+        return self.labels is not Labels.NONE
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Lines of an index, in the order of their offsets."""
+
+    # Integers, or str objects where any key is not one.
+    keys: Array
+    offsets: Array
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, rows: slice | Array) -> "Entries":
+        return Entries(self.keys[rows], self.offsets[rows])
+
+    @property
+    def numbered(self) -> bool:
+        return self.keys.dtype != object
+
+    def rows_at(self, offsets: Indices) -> Indices:
+        """The entry with each offset, or -1."""
+        if not len(self):
+            return np.full(len(offsets), -1)
+        rows = np.minimum(np.searchsorted(self.offsets, offsets), len(self) - 1)
+        return np.where(self.offsets[rows] == offsets, rows, -1)
+
+    def keys_at(self, offsets: Indices) -> Array:
+        """The key with each offset, or -1."""
+        return np.append(self.keys, [-1])[self.rows_at(offsets)]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The bytes from one record's start to another's, or to the end of the file."""
+
+    payloads: Payloads
+    start: int
+    stop: int
+    # Whether reading the frame headers one by one beats reading everything.
+    sparse: bool
+    # The entries that point into it, with offsets from `start`. The last stretch has all that point further.
+    entries: Entries | None
+    # For each entry, the label of the InsightFace identity whose range holds its key, or NaN.
+    identities: Array | None = None
+
+
+@dataclass(frozen=True)
+class Picked:
+    payloads: Payloads
+    offsets: Indices
+    keys: Array | None
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A count of the whole file's records, to compare with the list that it was made from."""
+
+    listing: str
+    listed: int
+    stretches: tuple[Stretch, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    payloads: Payloads
+    usual_bytes: int
+    stretches: tuple[Stretch, ...]
+    starts: Indices
+    # The text of InsightFace's `property` file.
+    face_property: bytes | None = None
+
+    def keys_at(self, offsets: Indices) -> Array | None:
+        first = self.stretches[0].entries
+        if first is None:
+            return None
+        keys = np.full(len(offsets), -1, np.int64 if first.numbered else object)
+        order = np.argsort(offsets)
+        homes, firsts = np.unique(
+            np.searchsorted(self.starts, offsets[order], "right") - 1, return_index=True
+        )
+        for home, rows in zip(homes.tolist(), np.split(order, firsts[1:]), strict=False):
+            stretch = self.stretches[home]
+            keys[rows] = (stretch.entries or first[:0]).keys_at(offsets[rows] - stretch.start)
+        return keys
