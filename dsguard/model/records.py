@@ -54,6 +54,8 @@ class Field:
     pixels: PixelOrder | None = None
     # For images: the encoding that each one's name claims (an index into sniff.ENCODINGS, 0 for none).
     claimed: Bytes | None = None
+    # Whether records may go without it, as with nulls in a table. It is then no part of their form.
+    optional: bool = False
 
     def __getitem__(self, rows: slice | Indices | Mask) -> "Field":
         return replace(
