@@ -129,6 +129,10 @@ class Store(ABC):
     def walk(self, folder: str) -> Listing: ...
 
     @abstractmethod
+    def subfolders(self, folder: str) -> list[str]:
+        """The names of the folders directly in a folder, sorted."""
+
+    @abstractmethod
     def absolute(self, path: str) -> str: ...
 
     @abstractmethod

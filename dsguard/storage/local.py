@@ -115,6 +115,10 @@ class LocalStore(Store):
                 listing.folders.append(relative)
         return listing
 
+    def subfolders(self, folder: str) -> list[str]:
+        with failing_as_storage(folder), os.scandir(folder or ".") as entries:
+            return sorted(e.name for e in entries if not e.is_file(follow_symlinks=False) and os.path.isdir(e))
+
     def absolute(self, path: str) -> str:
         return os.path.abspath(path)
 

@@ -138,6 +138,11 @@ class RemoteStore(Store):
         folders = {name[:cut] for name in relative for cut, letter in enumerate(name) if letter == "/"}
         return Listing([name for name in relative if not name.endswith("/")], sorted(folders))
 
+    def subfolders(self, folder: str) -> list[str]:
+        with _failing(folder):
+            entries = self._system.ls(folder, detail=True)
+        return sorted(os.path.basename(e["name"].rstrip("/")) for e in entries if e["type"] == "directory")
+
     def absolute(self, path: str) -> str:
         return path
 
