@@ -64,6 +64,10 @@ def is_hidden(folder: str) -> bool:
     return folder.startswith(".") or folder.lower() in _TOOL_FOLDERS
 
 
+def is_readme(path: str) -> bool:
+    return stem(path).lower().startswith(("readme", "read_me", "license", "licence", "changelog"))
+
+
 def is_document(path: str) -> bool:
     return not _DOCUMENTS.isdisjoint(words(path.rpartition("/")[2]))
 

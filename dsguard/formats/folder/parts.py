@@ -1,0 +1,40 @@
+"""The parts of a listed folder."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from dsguard.formats.folder import FORMAT
+from dsguard.formats.trees import ImageSet, image_sets
+from dsguard.model.columns import Blobs
+from dsguard.model.parts import Loose, Part
+
+
+def image_parts(
+    root: str,
+    images: Sequence[str],
+    others: Iterable[str],
+    folders: Iterable[str],
+    taken: Iterable[str] = (),
+) -> list[Part]:
+    """Paths are relative to `root`. `taken` are the files that belong to datasets of other formats."""
+    name = os.path.basename(os.path.abspath(root))
+    return [_part(root, found) for found in image_sets(images, others, folders, name=name, taken=taken)]
+
+
+def _part(root: str, found: ImageSet) -> Part:
+    folder = os.path.join(root, found.folder) if found.folder else root
+    return Part(
+        FORMAT.name,
+        folder,
+        records=len(found.names),
+        name="" if found.batched else "passed over",
+        split=found.split,
+        inferred=found.inferred,
+        classes=found.classes,
+        loose=Loose(folder, Blobs.of_text(found.names), found.labels),
+        batched=found.batched,
+        seekable=True,
+        ordered=False,
+        findings=tuple(replace(f, file=os.path.join(root, f.file or "")) for f in found.findings),
+    )
