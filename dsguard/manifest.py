@@ -40,7 +40,8 @@ class Shard:
 @dataclass(frozen=True)
 class Dropped:
     file: str
-    record: int
+    # None where damage hides which records were lost.
+    record: int | None
     key: str | None
     rule: str
     message: str

@@ -24,9 +24,7 @@ def _known(package: str) -> Callable[[Any], str]:
     return values.one_of(names)
 
 
-_POSITIVE = (
-    "batch_size world_size num_classes crop max_elems max_pixels jobs timeout max_records shards"
-).split()
+_POSITIVE = ["batch_size", "world_size", "num_classes", "crop", "max_elems", "max_pixels", "jobs", "timeout", "max_records", "shards"]
 READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(_POSITIVE, values.whole(1)),
     **dict.fromkeys(["loader_workers", "expect_count", "seed"], values.whole(0)),

@@ -140,6 +140,13 @@ class Store(ABC):
         """Write a small file so that it appears whole or not at all, and survives a power cut."""
 
     @abstractmethod
+    def create(self, path: str, data: bytes) -> bool:
+        """Write a small file unless it exists, and say whether this call made it."""
+
+    def load_into_memory(self, path: str) -> None:  # noqa: B027
+        """Bring a file into the page cache, where there is one."""
+
+    @abstractmethod
     def staging(self, folder: str, scratch: str, *, durable: bool) -> AbstractContextManager[str]:
         """An empty local folder, whose entries move into `folder` if the block succeeds.
 

@@ -3,10 +3,11 @@
 import os
 import shutil
 import stat
-import uuid
+import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import islice
 
 import numpy as np
 
@@ -29,6 +30,9 @@ from dsguard.storage.base import (
 LOT_BYTES = SPAN_BYTES // 8
 MAX_LOOSE_BYTES = 1 << 30
 MAX_ALIASES = 64
+SYNC_SECONDS = 0.1
+FILES_SYNCED_EARLY = 16
+SYNCS_IN_FLIGHT = 16
 SECOND = 1_000_000_000
 
 
@@ -117,7 +121,9 @@ class LocalStore(Store):
 
     def subfolders(self, folder: str) -> list[str]:
         with failing_as_storage(folder), os.scandir(folder or ".") as entries:
-            return sorted(e.name for e in entries if not e.is_file(follow_symlinks=False) and os.path.isdir(e))
+            return sorted(
+                e.name for e in entries if not e.is_file(follow_symlinks=False) and os.path.isdir(e)
+            )
 
     def absolute(self, path: str) -> str:
         return os.path.abspath(path)
@@ -133,15 +139,28 @@ class LocalStore(Store):
             os.replace(unfinished, path)
             sync(folder)
 
+    def create(self, path: str, data: bytes) -> bool:
+        with failing_as_storage(path), suppress(FileExistsError), open(path, "xb") as file:
+            file.write(data)
+            return True
+        return False
+
+    def load_into_memory(self, path: str) -> None:
+        # Sending it nowhere reads ahead at full speed and copies nothing.
+        with suppress(OSError), open(path, "rb") as file, open(os.devnull, "wb") as nowhere:
+            offset = 0
+            while sent := os.sendfile(nowhere.fileno(), file.fileno(), offset, SPAN_BYTES):
+                offset += sent
+                pulse.beat()
+
     @contextmanager
     def staging(self, folder: str, scratch: str, *, durable: bool) -> Iterator[str]:
-        stage = os.path.join(scratch, uuid.uuid4().hex)
+        stage = os.path.join(scratch, os.urandom(8).hex())
         try:
             with failing_as_storage(folder):
                 os.makedirs(stage)
-                yield stage
-                if durable:
-                    _sync_tree(stage)
+                with _syncing(stage) if durable else nullcontext():
+                    yield stage
                 os.makedirs(folder, exist_ok=True)
                 for name in os.listdir(stage):
                     self.remove(os.path.join(folder, name))
@@ -200,11 +219,35 @@ def sync(path: str) -> None:
     pulse.beat()
 
 
-def _sync_tree(top: str) -> None:
-    for folder, _, names in os.walk(top, topdown=False):
-        for name in names:
-            sync(os.path.join(folder, name))
-        sync(folder)
+@contextmanager
+def _syncing(top: str) -> Iterator[None]:
+    """Put a folder on the disk: its large files while they are being written, and all of it at the end."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    done = threading.Event()
+
+    def keep_up() -> None:
+        while not done.wait(SYNC_SECONDS):
+            for path in islice(_tree(top), FILES_SYNCED_EARLY):
+                with suppress(FileNotFoundError):
+                    if os.path.getsize(path) > SPAN_BYTES:
+                        sync(path)
+
+    with ThreadPoolExecutor(SYNCS_IN_FLIGHT) as threads:
+        early = threads.submit(keep_up)
+        try:
+            yield
+        finally:
+            done.set()
+        # The kernel reports a failed write only once, so a failure of these counts too.
+        early.result()
+        list(threads.map(sync, _tree(top)))
+
+
+def _tree(top: str) -> Iterator[str]:
+    for folder, _, names in os.walk(top):
+        yield folder
+        yield from (os.path.join(folder, name) for name in names)
 
 
 def _stamp(path: str) -> Stamp | None:

@@ -151,6 +151,13 @@ class RemoteStore(Store):
             self._make_folder_for(path)
             self._system.pipe_file(path, data)
 
+    def create(self, path: str, data: bytes) -> bool:
+        with _failing(path), suppress(FileExistsError):
+            self._make_folder_for(path)
+            self._system.pipe_file(path, data, mode="create")
+            return True
+        return False
+
     def _make_folder_for(self, path: str) -> None:
         # An object store has no folders, and asking s3fs for one would create the bucket.
         if not self._system.async_impl:
@@ -158,17 +165,17 @@ class RemoteStore(Store):
 
     @contextmanager
     def staging(self, folder: str, scratch: str, *, durable: bool) -> Iterator[str]:
-        def upload(local: str) -> None:
-            path = f"{folder}/{os.path.relpath(local, stage)}"
+        def upload(file: str) -> None:
+            path = f"{folder}/{os.path.relpath(file, stage)}"
             with _failing(path):
                 self._make_folder_for(path)
-                self._system.put_file(local, path)
+                self._system.put_file(file, path)
             pulse.beat()
 
-        with (
-            failing_as_storage(tempfile.gettempdir()),
-            tempfile.TemporaryDirectory(prefix="dsguard-") as stage,
-        ):
+        local = tempfile.gettempdir() if "://" in scratch else scratch
+        with failing_as_storage(local):
+            os.makedirs(local, mode=0o700, exist_ok=True)
+        with failing_as_storage(local), tempfile.TemporaryDirectory(prefix="dsguard-", dir=local) as stage:
             yield stage
             files = [os.path.join(inner, name) for inner, _, names in os.walk(stage) for name in names]
             list(_requests.map(upload, files))

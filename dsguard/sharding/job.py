@@ -1,0 +1,166 @@
+"""The work on one split: its plan, and carrying that out."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dsguard import manifest, storage, text
+from dsguard.formats.base import Format, Slot, Target
+from dsguard.manifest import Shard
+from dsguard.model.columns import Array, Blobs, row_sizes
+from dsguard.model.facts import Fact
+from dsguard.model.options import ShardOptions
+from dsguard.scanning.session import Session
+from dsguard.sharding import names, targets
+from dsguard.sharding.buckets import BucketFile, Lane, bucket_path, scatter
+from dsguard.sharding.cargo import Cargo, pictures
+from dsguard.sharding.feeds import Feed, Merge
+from dsguard.sharding.plan import Candidates, Plan, plan
+from dsguard.sharding.result import SplitSummary
+from dsguard.sharding.routes import Budget, Route, in_source_order
+from dsguard.sharding.source import Source, class_labels
+from dsguard.sharding.workspace import Workspace
+from dsguard.sharding.writing import ShardTask, write_shard
+
+
+@dataclass
+class Job:
+    source: Source
+    target: Target
+    cargo: Cargo
+    plan: Plan
+    # Of each source record, as it will be written.
+    sizes: Array
+    # Without their checksums.
+    shards: list[Shard]
+    request: ShardOptions
+    session: Session
+
+    @classmethod
+    def prepare(
+        cls, source: Source, into: Format, base: str, folder: str, request: ShardOptions, session: Session
+    ) -> "Job":
+        target, cargo = targets.prepare(source, into, request, session.pool)
+        sizes = _written_sizes(source, cargo)
+        labels = class_labels(source) if request.stratify else None
+        planned = plan(
+            Candidates(source.kept, sizes, labels, source.describe), target, request, session.options
+        )
+        shards = []
+        for index, records in enumerate(np.diff(planned.bounds).tolist()):
+            path = os.path.join(folder, names.shard_name(base, index, planned.shards, target.suffix))
+            entry = os.path.join(path, target.inner) if target.inner else path
+            origins = os.path.join(manifest.ORIGINS, f"{folder}{folder and '-'}{index:05}")
+            shards.append(Shard(path, source.dataset.split, records, entry, origins, {}))
+        return cls(source, target, cargo, planned, sizes, shards, request, session)
+
+    @cached_property
+    def nbytes(self) -> list[int]:
+        sums = np.add.reduceat(self.sizes[self.plan.records], self.plan.bounds[:-1], dtype=np.int64)
+        return [int(total) for total in sums]
+
+    @cached_property
+    def _route(self) -> Route:
+        local = self.session.options.cluster is None
+        budget = Budget.of(self.request.buffer, self.session.pool.size, one_machine=local)
+        return Route(self.source.dataset, self.plan, self.sizes, budget, local)
+
+    @property
+    def summary(self) -> SplitSummary:
+        part = next(part for part in self.source.dataset.parts if part.records)
+        if self.cargo.schema is None:
+            per_row = sum(array.row_elements for array in part.arrays if array.per_record)
+        else:
+            columns = (field.column for field in self.cargo.schema.fields.values())
+            per_row = sum(column[0].size for column in columns if not isinstance(column, Blobs))
+        elements = per_row * self.shards[0].records
+        return SplitSummary(
+            self.source.dataset.split, part.inferred, self.plan.reason, max(self.nbytes), elements
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [*self.target.notes, *self.plan.notes]
+        arrays = (array for part in self.source.dataset.parts for array in part.arrays)
+        left = list(dict.fromkeys(array.name for array in arrays if not array.per_record))
+        if self.cargo.schema is not None and left:
+            notes.append(f"A conversion carries only the records, so these stay behind: {text.some(left)}.")
+        return notes
+
+    def space_needed(self, todo: list[int], *, keeps_shards: bool) -> tuple[int, int]:
+        """The disk space that these shards keep, and what more they take on the way."""
+        payload = sum(self.nbytes[index] for index in todo)
+        stored = sum(span.nbytes for part in self.source.dataset.parts for span in part.spans)
+        ratio = min(stored / max(sum(self.nbytes), 1), 1) if stored and self.cargo.schema is None else 1
+        kept = int(payload * ratio) * keeps_shards
+        under_way = int(min(payload, max(self.nbytes) * self._route.budget.workers) * ratio)
+        if self._route.way == "buckets":
+            # Buckets are freed as their shards finish.
+            return kept, payload + under_way - kept
+        return kept, 0 if keeps_shards else under_way
+
+    def run(self, todo: list[int], space: Workspace) -> Iterator[tuple[int, dict[str, str]]]:
+        """Write these shards, giving the checksums of each as it is finished."""
+        route, pool = self._route, self.session.pool
+        buckets = self._scatter(todo, space) if route.way == "buckets" else None
+        for file in route.files_to_cache:
+            storage.store(file).load_into_memory(file)
+        spare = pool.size // min(len(todo), route.budget.workers) if route.one_machine else 1
+
+        def task(position: int) -> ShardTask:
+            index = todo[position]
+            shard = self.shards[index]
+            slot = Slot(
+                index, self.plan.bounds[index], shard.records, self.nbytes[index], min(max(spare, 1), 4)
+            )
+            feeds: list[Feed] = route.feeds(index) if buckets is None else [*map(Merge, buckets[index])]
+            return ShardTask(shard, slot, feeds, self.target, self.cargo, space.folder, space.scratch)
+
+        actions = [f"writing {self.shards[index].path}" for index in todo]
+        with self.session.progress("writing", sum(self.nbytes[index] for index in todo)) as advance:
+            for position, checksums in pool.insist(write_shard, task, actions, most=route.budget.workers):
+                index = todo[position]
+                yield index, checksums
+                for file in (file for files in (buckets or {}).get(index, []) for file in files):
+                    storage.store(file.path).remove(file.path)
+                advance(self.nbytes[index])
+
+    def _scatter(self, todo: list[int], space: Workspace) -> dict[int, list[list[BucketFile]]]:
+        """For each shard, the files of each of its buckets."""
+        route, folder = self._route, os.path.join(space.scratch, "buckets")
+        firsts = {index: route.blocks(index)[:-1] for index in todo}
+        bounds = np.array([*(first for index in todo for first in firsts[index]), len(self.plan.records)])
+        pieces = list(in_source_order(self.source.dataset, route.places(todo)))
+        count = min(route.budget.workers, len(pieces))
+        lane = Lane(0, [], self.cargo, bounds, folder, space.scratch, route.budget.block_bytes)
+
+        def task(number: int) -> Lane:
+            return replace(lane, number=number, pieces=pieces[number::count])
+
+        files = defaultdict(list)
+        with self.session.progress("shuffling", count, "lane") as advance:
+            for number, filled in self.session.pool.insist(
+                scatter, task, [f"reading {self.source.dataset.path}"] * count
+            ):
+                for bucket in filled:
+                    files[bucket].append(BucketFile(bucket_path(folder, bucket, number)))
+                advance(1)
+        numbers = iter(range(len(bounds)))
+        return {index: [files[next(numbers)] for _ in firsts[index]] for index in todo}
+
+
+def _written_sizes(source: Source, cargo: Cargo) -> Array:
+    sizes = source.dataset.facts[Fact.SIZE]
+    if cargo.resize is None or cargo.schema is None:
+        return sizes
+    fields = cargo.schema.fields
+    rest = sum(
+        int(row_sizes(field.column).max()) for name, field in fields.items() if name not in pictures(fields)
+    )
+    image = fields[pictures(fields)[0]].column
+    most = cargo.resize.most_bytes if isinstance(image, Blobs) else image[0].nbytes
+    return np.broadcast_to(np.int64(most + rest), len(sizes))

@@ -1,0 +1,59 @@
+"""What the output and its files are called."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from dsguard import storage
+from dsguard.errors import UsageError
+from dsguard.model.dataset import Dataset
+from dsguard.scanning.paths import UNFINISHED, normalise
+
+OUTPUT_SUFFIX = ".shards"
+# The folder of the records that belong to no split, beside others that do.
+NO_SPLIT = "unsplit"
+
+
+def stem(path: str) -> str:
+    """ "big" for big.h5, and "train" for train.tar.gz or train-{00..99}.tar."""
+    name = os.path.basename(storage.store(path).absolute(path))
+    if storage.store(path).kind(path) == "folder":
+        name = name.removesuffix(OUTPUT_SUFFIX).removesuffix(".lmdb")
+    else:
+        name = re.sub(r"[-_.]?[{*].*|(\.[A-Za-z]\w*)?(\.(gz|bz2|xz|zst|zlib))?$", "", name, count=1)
+    return re.sub(r"[\x00-\x1f]", "_", name).lstrip(".") or "data"
+
+
+def locate_output(paths: Sequence[str], datasets: list[Dataset], asked: str | None) -> tuple[str, str]:
+    """The output folder, and the stem of its shards' names."""
+    given = [normalise(path) for path in paths]
+    if asked is None and len(given) > 1:
+        raise UsageError("several sources need -o DIR, to say where their shards go")
+    parts = [part for dataset in datasets for part in dataset.parts]
+    # A database may be given by the file inside its folder.
+    source = parts[0].path if os.path.dirname(given[0]) == parts[0].path and not parts[0].loose else given[0]
+    if os.path.basename(source) in (".", ".."):
+        source = os.path.abspath(source)
+    if asked is None:
+        output = os.path.join(os.path.dirname(source), stem(source) + OUTPUT_SUFFIX)
+        output += OUTPUT_SUFFIX if output == source else ""
+    else:
+        output = normalise(asked)
+        output = os.path.abspath(output) if os.path.basename(output) in (".", "..") else output
+    target = _real(output)
+    for path in {*given, *(part.path for part in parts if part.path not in given)}:
+        real = _real(path)
+        if f"{target}/".startswith(f"{real.rstrip('/')}/"):
+            raise UsageError(f"the output {output} is inside the source {path}; choose another with -o")
+        if real.startswith(f"{target}.{UNFINISHED}/"):
+            raise UsageError(f"the source {path} is part of this output's unfinished work")
+    return output, stem(source if len(given) == 1 else output.removesuffix(OUTPUT_SUFFIX))
+
+
+def shard_name(base: str, index: int, count: int, suffix: str) -> str:
+    width = max(len(str(count)), 5)
+    return f"{base}-{index:0{width}}-of-{count:0{width}}{suffix}"
+
+
+def _real(path: str) -> str:
+    return path if storage.is_url(path) else os.path.realpath(path)

@@ -1,0 +1,38 @@
+"""Which record goes where. Pure arithmetic that no library upgrade can change."""
+
+import numpy as np
+
+from dsguard.model.columns import Array, Indices
+from dsguard.model.digests import GOLDEN, mix
+
+ALGORITHM = "splitmix64-sort-1"
+
+
+def permutation(count: int, seed: int) -> Indices:
+    """Sort the records by the outputs of SplitMix64, which never repeat, so every sort agrees."""
+    start = mix(np.array([seed], np.uint64) + GOLDEN)
+    return np.argsort(mix(start + np.arange(1, count + 1, dtype=np.uint64) * GOLDEN))
+
+
+def bounds(count: int, shards: int) -> Indices:
+    """Where each shard starts, then the total. The first ones take a record more."""
+    index = np.arange(shards + 1)
+    return index * (count // shards) + np.minimum(index, count % shards)
+
+
+def deal(labels: Array, shards: int) -> Indices:
+    """Rearrange records so that each shard gets its share of each class, and keeps their order."""
+    hands = np.empty(len(labels), np.int64)
+    hands[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % shards
+    return np.argsort(hands, kind="stable")
+
+
+def cuts(sizes: Array, most_bytes: int, most_records: int) -> list[int]:
+    """Bounds of runs of records within both limits. A record larger than the limit is a run of its own."""
+    ends = np.cumsum(sizes, dtype=np.int64)
+    found = [0]
+    while found[-1] < len(sizes):
+        first = found[-1]
+        stop = int(np.searchsorted(ends, ends[first] - int(sizes[first]) + most_bytes, side="right"))
+        found.append(min(max(stop, first + 1), first + most_records))
+    return found

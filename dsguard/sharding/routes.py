@@ -1,0 +1,175 @@
+"""Choose the cheapest way from the source's order to the plan's, and cut the work to fit --buffer.
+
+There are three: stream the source where the order stays; pick each record where random reads are
+cheap; and otherwise read the source once and go through buckets.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from dsguard import storage
+from dsguard.formats import formats
+from dsguard.model.columns import Array, Indices
+from dsguard.model.dataset import Dataset
+from dsguard.model.facts import Fact
+from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS
+from dsguard.sharding import order
+from dsguard.sharding.feeds import SKIP, Feed, Merge, Piece
+from dsguard.sharding.plan import Plan
+
+# A worker with less than this would write buckets in crumbs, so a small --buffer means fewer workers.
+LEAST_SHARE = 128_000_000
+# A block is held as it was read, in order, in the writer, and once more while the next is read.
+COPIES = 4
+# What a record takes beside its values: its tag, its key and its place in the sorts.
+RECORD_OVERHEAD = 96
+PICKED_BYTES = 8 << 20
+# A random read of this much costs little more than its bytes: on a disk, and in an object store.
+LARGE_LOCAL, LARGE_REMOTE = 48 << 10, 1 << 20
+# Below this size a system call per record is slower than two passes, even from the page cache.
+SMALLEST_PICKED = 1024
+LOOSE_PER_PIECE = 1024
+
+
+@dataclass(frozen=True)
+class Budget:
+    workers: int
+    block_bytes: int
+
+    @classmethod
+    def of(cls, buffer: int, jobs: int, *, one_machine: bool) -> "Budget":
+        if not one_machine:
+            return cls(jobs, buffer // COPIES)
+        workers = min(max(buffer // LEAST_SHARE, 1), jobs)
+        return cls(workers, max(buffer // workers // COPIES, 1 << 16))
+
+
+@dataclass
+class Route:
+    dataset: Dataset
+    plan: Plan
+    # Of each source record, as it travels.
+    sizes: Array
+    budget: Budget
+    one_machine: bool
+
+    @cached_property
+    def way(self) -> Literal["stream", "pick", "buckets"]:
+        parts = [part for part in self.dataset.parts if part.records]
+        if all(part.loose is not None for part in parts):
+            return "pick"
+        records = self.plan.records
+        if (records[1:] > records[:-1]).all() and self._streams_once():
+            return "stream"
+        if not all(part.seekable for part in parts):
+            return "buckets"
+        remote = any(storage.is_url(part.path) for part in parts)
+        if self._typical >= (LARGE_REMOTE if remote else LARGE_LOCAL):
+            return "pick"
+        cached = self.one_machine and not remote and 2 * self._typical * len(records) < _memory()
+        return "pick" if cached and self._typical >= SMALLEST_PICKED else "buckets"
+
+    @cached_property
+    def _typical(self) -> float:
+        return float(self.dataset.facts[Fact.SIZE].mean())
+
+    @property
+    def files_to_cache(self) -> list[str]:
+        """Small records are picked from the page cache, which one read in order fills fastest."""
+        if self.way != "pick" or self._typical >= LARGE_LOCAL:
+            return []
+        return list(dict.fromkeys(span.file for part in self.dataset.parts for span in part.spans))
+
+    def _streams_once(self) -> bool:
+        """A span is read again for each shard that begins inside it."""
+        spans = [span for part in self.dataset.parts for span in part.spans]
+        if any(part.loose is not None for part in self.dataset.parts):
+            return False
+        ends = np.cumsum([span.records or 0 for span in spans])
+        shared = np.searchsorted(ends, self.plan.records[self.plan.bounds[1:-1]], side="right")
+        again = sum(spans[index].nbytes for index in shared.tolist())
+        return again <= sum(span.nbytes for span in spans) // 2 + 4 * SPAN_BYTES
+
+    def blocks(self, shard: int) -> list[int]:
+        """The bounds, as places in the output, of the runs of a shard that are put in order in memory."""
+        first, stop = self.plan.bounds[shard : shard + 2]
+        most = self.budget.block_bytes
+        if self.way == "pick":
+            # Small enough for the processor's cache, and large enough to pay for opening every file.
+            most = min(most, PICKED_BYTES * (1 + len(self.dataset.parts) // 8))
+        weights = self.sizes[self.plan.records[first:stop]].astype(np.int64) + RECORD_OVERHEAD
+        return [first + cut for cut in order.cuts(weights, most, 16 * SPAN_RECORDS)]
+
+    def feeds(self, shard: int) -> list[Feed]:
+        """For a shard that needs no buckets."""
+        if self.way == "pick":
+            return [self._picked(first, stop) for first, stop in pairwise(self.blocks(shard))]
+        first, stop = self.plan.bounds[shard : shard + 2]
+        records = self.plan.records[first:stop]
+        return [*_pieces(self.dataset, records, np.arange(first, stop))]
+
+    def _picked(self, first: int, stop: int) -> Feed:
+        records = self.plan.records[first:stop]
+        owners = np.searchsorted(self.dataset.bounds, records, side="right") - 1
+        by_owner = np.argsort(owners, kind="stable")
+        groups = np.split(by_owner, np.flatnonzero(np.diff(owners[by_owner])) + 1)
+        pieces = [_pick(self.dataset, int(owners[rows[0]]), records[rows], first + rows) for rows in groups]
+        return pieces[0] if len(pieces) == 1 else Merge(pieces)
+
+    def places(self, shards: list[int]) -> Indices:
+        """Each source record's place in the output, if it goes into one of these shards."""
+        places = np.full(self.dataset.records, SKIP)
+        for shard in shards:
+            first, stop = self.plan.bounds[shard : shard + 2]
+            places[self.plan.records[first:stop]] = np.arange(first, stop)
+        return places
+
+
+def in_source_order(dataset: Dataset, places: Indices) -> Iterator[Piece]:
+    """The pieces that hold every record that has a place."""
+    records = np.flatnonzero(places != SKIP)
+    return _pieces(dataset, records, places[records])
+
+
+def _pieces(dataset: Dataset, records: Indices, places: Indices) -> Iterator[Piece]:
+    """`records` ascend."""
+    for index in range(dataset.locate(int(records[0]))[0], dataset.locate(int(records[-1]))[0] + 1):
+        part, first = dataset.parts[index], dataset.bounds[index]
+        if part.loose is not None:
+            low, high = np.searchsorted(records, dataset.bounds[index : index + 2]).tolist()
+            for start in range(low, high, LOOSE_PER_PIECE):
+                some = slice(start, min(start + LOOSE_PER_PIECE, high))
+                yield _pick(dataset, index, records[some], places[some])
+            continue
+        edges = np.cumsum([first, *(span.records or 0 for span in part.spans)])
+        cuts = np.searchsorted(records, edges)
+        for number in np.flatnonzero(np.diff(cuts)).tolist():
+            covered, some = range(*edges[number : number + 2].tolist()), slice(*cuts[number : number + 2])
+            own = np.full(len(covered), SKIP)
+            own[records[some] - covered.start] = places[some]
+            yield Piece(part.spans[number], covered, own)
+
+
+def _pick(dataset: Dataset, index: int, records: Indices, places: Indices) -> Piece:
+    part, offsets = dataset.parts[index], dataset.facts.get(Fact.OFFSET)
+    found = formats()[part.format]
+    span = found.pick(part, records - dataset.bounds[index], None if offsets is None else offsets[records])
+    assert span is not None, f"{part.format} says that it is seekable"
+    return Piece(span, records, places)
+
+
+def _memory() -> int:
+    """What the page cache can use: the machine's memory, or a container's share of it."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for file in "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes":
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(file).read_text()))
+    return min(limits)

@@ -1,0 +1,178 @@
+"""What is to be sharded: one sequence of records for each split, less those that are dropped."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from xxhash import xxh3_128, xxh3_128_hexdigest
+
+from dsguard import rules, storage, text
+from dsguard.errors import RefusedError, UnfinishedError, UsageError
+from dsguard.manifest import Dropped
+from dsguard.model.columns import Indices
+from dsguard.model.dataset import Dataset
+from dsguard.model.facts import Fact, Facts, State
+from dsguard.model.finding import UNCHECKED, Finding
+from dsguard.model.options import ShardOptions
+from dsguard.scanning.discover import Discovery, discover
+from dsguard.scanning.engine import conclude
+from dsguard.scanning.gather import gather
+from dsguard.scanning.paths import normalise
+from dsguard.scanning.readings import loose_stamps
+from dsguard.scanning.session import Session
+from dsguard.scanning.survey import stamps_of
+from dsguard.sharding.names import stem
+
+UNREADABLE = ("container-corrupt", "file-missing")
+
+
+@dataclass(frozen=True)
+class Source:
+    dataset: Dataset
+    kept: Indices
+    dropped: list[Dropped]
+
+    def describe(self, record: int) -> str:
+        return f"{self.dataset.name(record)[0]}: record {record}"
+
+
+def find_splits(paths: Sequence[str], session: Session) -> Discovery:
+    """A discovery with one dataset for each split, its files in the order given."""
+    found = discover(paths, session)
+    given = [normalise(path) for path in paths]
+    ranks = {path: rank for rank, path in reversed(list(enumerate(given)))}
+    splits: dict[str | None, list[Dataset]] = {}
+    for dataset in sorted(found.datasets, key=lambda dataset: _rank(dataset.parts[0].path, ranks)):
+        if dataset.parts[0].loose is not None and not dataset.batched and len(found.datasets) > 1:
+            count = text.plural(dataset.parts[0].records or 0, "image")
+            found.notes.append(f"Left out, since no list names them: {count} in {dataset.path}.")
+            continue
+        split = stem(dataset.path) if session.options.separate else dataset.split or dataset.parts[0].name
+        splits.setdefault(re.sub(r"[^\w-]+", "_", split or "").strip("_") or None, []).append(dataset)
+    found.datasets = [_merged(split, datasets) for split, datasets in splits.items()]
+    return found
+
+
+def _rank(path: str, ranks: dict[str, int]) -> int:
+    while path not in ranks and path != os.path.dirname(path):
+        path = os.path.dirname(path)
+    return ranks.get(path, len(ranks))
+
+
+def _merged(split: str | None, datasets: list[Dataset]) -> Dataset:
+    parts = [part for dataset in datasets for part in dataset.parts]
+    with_classes = [part for part in parts if part.classes]
+    if other := next((part for part in with_classes if part.classes != with_classes[0].classes), None):
+        raise RefusedError(
+            f"{with_classes[0].path} and {other.path} number their classes differently, so mixing them would "
+            "confuse the labels. Shard them one by one, or pass --separate."
+        )
+    return Dataset(
+        datasets[0].path,
+        datasets[0].format,
+        split,
+        parts,
+        tuple(source for dataset in datasets for source in dataset.sources),
+        facts=Facts(findings=[finding for dataset in datasets for finding in dataset.facts.findings]),
+    )
+
+
+def identity(found: Discovery, session: Session) -> str:
+    """A hash that changes whenever a source file does."""
+    total = xxh3_128()
+    for part in (part for dataset in found.datasets for part in dataset.parts):
+        files = found.surveyed[part.path].stamps if part.path in found.surveyed else ()
+        stamps = [stamp and stamp[:2] for stamp in stamps_of(files).values()]
+        total.update(ascii((storage.store(part.path).absolute(part.path), part.name, stamps)).encode())
+        if part.loose is not None:
+            loose = replace(part.loose, root=storage.store(part.loose.root).absolute(part.loose.root))
+            total.update(loose_stamps(loose, session, settled_only=False).tobytes())
+            total.update(xxh3_128_hexdigest(b"" if loose.labels is None else loose.labels.tobytes()).encode())
+    return total.hexdigest()
+
+
+def select(found: Discovery, request: ShardOptions, session: Session) -> list[Source]:
+    """Count the records and, where that is asked for, find the bad ones."""
+    for part in (part for dataset in found.datasets for part in dataset.parts):
+        if part.immovable:
+            raise RefusedError(f"{part.path}: {part.immovable}")
+    judged = request.drop_bad or bool(request.drop)
+    gather(found, "full" if judged or request.stratify else "count", session)
+    read = [replace(f, dataset=dataset.path) for dataset in found.datasets for f in dataset.facts.findings]
+    obstacles = [f for f in found.findings + read if f.rule == UNCHECKED or _is_unreadable(f)]
+    obstacles = conclude(found.datasets, obstacles, replace(session.options, ignore=())).findings
+    _stop_for(obstacles, request)
+    verdicts = (
+        conclude(found.datasets, rules.judge(found.datasets, session.options), session.options)
+        if judged
+        else None
+    )
+    unwanted = [f for f in (verdicts.findings if verdicts else []) if f.records and _is_unwanted(f, request)]
+    unwanted += [finding for finding in obstacles if _is_unreadable(finding)]
+    found.notes += _cautions(read, request)
+    sources = [_without(dataset, unwanted, first=not index) for index, dataset in enumerate(found.datasets)]
+    if not any(len(source.kept) for source in sources):
+        raise RefusedError(f"{found.datasets[0].path}: no record is left to write. `dsguard scan` says why.")
+    return sources
+
+
+def _is_unreadable(finding: Finding) -> bool:
+    return finding.severity == "error" and finding.rule in UNREADABLE
+
+
+def _is_unwanted(finding: Finding, request: ShardOptions) -> bool:
+    return finding.rule in request.drop or (request.drop_bad and finding.severity == "error")
+
+
+def _stop_for(obstacles: list[Finding], request: ShardOptions) -> None:
+    for finding in obstacles:
+        place = f"{finding.file}{'' if finding.record is None else f': record {finding.record}'}"
+        # A record that only a decoder could not check is copied like any other.
+        if finding.rule == UNCHECKED and finding.record is None:
+            raise UnfinishedError(f"{place}: {finding.message}. Nothing was written.")
+        if finding.rule != UNCHECKED and not request.drop_bad:
+            raise RefusedError(f"{place}: {finding.message}. Pass --drop-bad to keep what can be read.")
+
+
+def _cautions(findings: list[Finding], request: ShardOptions) -> list[str]:
+    """Faults that the shards will inherit or hide."""
+    kinds = {f.rule: f for f in findings if f.rule in ("rows-unwritten", "count-mismatch", "file-missing")}
+    kept = (
+        f for f in kinds.values() if not (f.records and _is_unwanted(f, request)) and not _is_unreadable(f)
+    )
+    return [f"In the source, {f.file or f.dataset}: {f.rule}: {f.message}." for f in kept]
+
+
+def _without(dataset: Dataset, unwanted: list[Finding], *, first: bool) -> Source:
+    dropped: dict[int, Dropped] = {}
+    whole_files = []
+    unchecked = dataset.facts[Fact.STATE] == State.UNCHECKED
+    for finding in unwanted:
+        if finding.dataset != dataset.path and not (first and finding.dataset is None):
+            continue
+        if finding.record is None:
+            whole_files.append(
+                Dropped(finding.file or "", None, None, finding.rule, finding.message, dataset.split)
+            )
+        for record in finding.records:
+            if record < dataset.records and record not in dropped and not unchecked[record]:
+                file, key = dataset.name(record)
+                dropped[record] = Dropped(file, record, key, finding.rule, finding.message, dataset.split)
+    keep = np.ones(dataset.records, bool)
+    keep[list(dropped)] = False
+    # Damage to a file is listed by itself only where no record of that file stands for it.
+    named = {entry.file for entry in dropped.values()}
+    listed = [dropped[record] for record in sorted(dropped)] + [e for e in whole_files if e.file not in named]
+    return Source(dataset, np.flatnonzero(keep), listed)
+
+
+def class_labels(source: Source) -> np.typing.NDArray[np.float64]:
+    labels = source.dataset.facts.get(Fact.LABEL)
+    if labels is None or (np.nan_to_num(labels[source.kept]) % 1).any():
+        raise UsageError(
+            f"{source.dataset.path}: --stratify needs one class label for each record, and found none. "
+            "Name the labels with --labels, or use --shuffle alone."
+        )
+    return labels

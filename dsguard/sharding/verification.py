@@ -1,0 +1,91 @@
+"""`verify`: shards against their manifest."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dsguard import manifest, storage
+from dsguard.errors import MissingFileError, RefusedError, UsageError
+from dsguard.manifest import Manifest, Shard
+from dsguard.model.dataset import Dataset
+from dsguard.model.facts import Fact, Facts, State
+from dsguard.model.finding import UNCHECKED, Finding
+from dsguard.model.parts import Part
+from dsguard.model.report import Report
+from dsguard.scanning import audit
+from dsguard.scanning.engine import attributed, conclude
+from dsguard.scanning.paths import UNFINISHED, normalise
+from dsguard.scanning.session import Session
+from dsguard.sharding.comparison import Comparison
+
+
+def run_verify(folder: str, against: Sequence[str], session: Session) -> Report:
+    folder = normalise(folder)
+    try:
+        expected = manifest.load(folder)
+    except MissingFileError:
+        raise _no_manifest(folder) from None
+    except RefusedError as error:
+        damage = Finding("container-corrupt", "error", str(error), file=os.path.join(folder, manifest.NAME))
+        return Report([], [damage], session.options)
+    findings = [*audit.changed_bytes(folder, expected, session), *_extras(folder, expected)]
+    notes = ["Every byte is as it was written."] * (not findings)
+    if against:
+        spoilt = {finding.file for finding in findings}
+        comparison = Comparison(folder, expected, against, session)
+        findings += (differences := list(comparison.run(spoilt)))
+        notes += ["Every record is the source's, and none is missing or repeated."] * (not findings)
+        notes += ["All but the pixels is the source's."] * ([f.cause for f in differences] == ["resized"])
+    datasets = [_dataset(folder, expected, shards, findings) for shards in expected.splits.values()]
+    stale = (replace(finding, severity="note") for finding in audit.stale_source_lists(folder, expected))
+    advice = f"restore it from a copy, or remove {folder} and shard the source again"
+    findings = [
+        replace(f, message=f"{f.message}; {advice}") if f.cause == "checksum" else f for f in findings
+    ]
+    report = conclude(datasets, list(attributed([*findings, *stale], datasets)), session.options)
+    # The usual fixes rewrite a dataset, which would pass the damage on under fresh checksums.
+    report.findings = [f if f.cause == "moved-shards" else replace(f, fix=None) for f in report.findings]
+    return replace(report, notes=notes)
+
+
+def _no_manifest(folder: str) -> UsageError:
+    if storage.exists(f"{folder}.{UNFINISHED}") or storage.exists(os.path.join(folder, UNFINISHED)):
+        return UsageError(f"{folder} is unfinished; run its `dsguard shard` command again")
+    if not storage.exists(folder):
+        return UsageError(f"{folder}: no such folder")
+    return UsageError(f"{folder} has no {manifest.NAME}; give the folder that `dsguard shard` wrote")
+
+
+def _extras(folder: str, expected: Manifest) -> Iterator[Finding]:
+    """What a loader's pattern would take for one more shard is an error, and any other file a note."""
+    known = {*expected.checksums, *manifest.source_lists(folder, expected.splits), manifest.NAME}
+    suffixes = {os.path.splitext(shard.entry)[1] for shard in expected.shards}
+    for name in sorted(storage.store(folder).walk(folder).files):
+        steps = name.split("/")
+        if known.isdisjoint("/".join(steps[:depth]) for depth in (1, 2, len(steps))):
+            path = os.path.join(folder, name)
+            shard_like = os.path.splitext(name)[1] in suffixes and not steps[-1].upper().startswith("README")
+            if shard_like:
+                yield Finding(
+                    "count-mismatch",
+                    "error",
+                    "is an extra shard, which the manifest does not name",
+                    file=path,
+                )
+            else:
+                yield Finding("stray-file", "note", "is not named by the manifest", file=path)
+
+
+def _dataset(folder: str, expected: Manifest, shards: list[Shard], findings: list[Finding]) -> Dataset:
+    parts = [
+        Part(expected.format, os.path.join(folder, shard.path), records=shard.records) for shard in shards
+    ]
+    counts = [shard.records for shard in shards]
+    unread = {finding.file for finding in findings if finding.rule in (UNCHECKED, "file-missing")}
+    states = np.array([State.UNCHECKED if part.path in unread else State.FINE for part in parts], np.uint8)
+    path = os.path.dirname(parts[0].path)
+    facts = Facts(sum(counts), {Fact.STATE: np.repeat(states, counts)})
+    bounds = np.cumsum([0, *counts]).tolist()
+    return Dataset(path, expected.format, shards[0].split, parts, (folder,), facts=facts, bounds=bounds)
