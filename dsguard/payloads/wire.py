@@ -1,6 +1,6 @@
 """Reading and building small binary structures for many records at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 
 import numpy as np
@@ -103,3 +103,9 @@ def joined(*pieces: Blobs | bytes) -> Blobs:
     sizes = sum(len(p) if isinstance(p, bytes) else np.maximum(p.sizes, 0) for p in pieces)
     data = b"".join(chain.from_iterable(zip(*columns, strict=False)))
     return Blobs.end_to_end(np.frombuffer(data, np.uint8), np.asarray(sizes))
+
+
+def lots(sizes: Indices, nbytes: int) -> Iterator[slice]:
+    """Consecutive rows, in runs that hold `nbytes` and at most one value more."""
+    firsts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // nbytes, prepend=-1)).tolist()
+    return map(slice, firsts, [*firsts[1:], None])

@@ -43,8 +43,17 @@ def describes_images(first_identity: int, keys: Array, ranges: Mask) -> Mask:
 def _ranges_at(file: File, offsets: Indices) -> tuple[Indices, Mask]:
     heads = frames.payloads_at(file, offsets, RANGE_BYTES + 1)
     bounds = image_record.unpack(heads).label_lines(2)
-    sound = is_range(heads, heads.sizes) & ((bounds >= 0) & (bounds < 2**40)).all(axis=1)
+    sound = is_range(heads, heads.sizes) & (
+        (bounds >= 0) & (bounds < 2**40) & (bounds == np.floor(bounds))
+    ).all(axis=1)
     return np.where(sound[:, None], bounds, 0).astype(np.int64), sound
+
+
+def _describes(file: File, offset: int) -> bool:
+    """Whether a record is a header, or an identity that follows its images, and no image gone missing."""
+    ((first, stop),), (sound,) = _ranges_at(file, np.array([offset]))
+    own = int(image_record.unpack(frames.payloads_at(file, np.array([offset]), RANGE_BYTES)).headers["id"][0])
+    return bool(sound and 0 < first < stop and (own == 0 or own >= stop - stop // EXACT_IN_FLOAT32))
 
 
 def recognise(
@@ -52,15 +61,14 @@ def recognise(
 ) -> Faces | None:
     """Called for a file of image records. `last_start` is that of its last whole record."""
     if entries is None or not entries.numbered:
-        bounds, sound = _ranges_at(file, np.array([0, last_start]))
-        return Faces(1) if (sound & (bounds[:, 0] <= bounds[:, 1])).any() else None
+        return Faces(1) if _describes(file, 0) or _describes(file, last_start) else None
     header = entries.offsets[entries.keys == 0][-1:]
-    bounds, sound = _ranges_at(file, np.append(header, last_start))
-    if len(header) and sound[0] and 0 < bounds[0, 0] <= bounds[0, 1]:
+    bounds, sound = _ranges_at(file, header)
+    if sound.any() and 1 < bounds[0, 0] <= bounds[0, 1]:
         return _checked(file, entries, int(bounds[0, 0]), int(bounds[0, 1]), face_property)
     # Without a readable header, identity records are known only by their looks.
-    described = sound[-1] and bounds[-1, 0] <= bounds[-1, 1]
-    if not described and (face_property is None or os.path.basename(file.path) != "train.rec"):
+    named = face_property is not None and os.path.basename(file.path) == "train.rec"
+    if not named and not _describes(file, last_start):
         return None
     message = "the index has no key 0, which InsightFace's loaders read first (`KeyError: 0`)"
     faults = [] if len(header) else [Finding("index-mismatch", "error", message)]

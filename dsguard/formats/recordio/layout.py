@@ -8,6 +8,8 @@ import numpy as np
 from dsguard.model.columns import Array, Indices
 
 NAME = "recordio"
+# The one stored column: whole payloads.
+RECORD = "record"
 MAGIC = b"\x0a\x23\xd7\xce"
 
 
@@ -27,6 +29,7 @@ class Payloads:
     # How many label values most records have.
     label_width: int = 1
     # In an InsightFace file, key 0 and the keys from this one on describe the images.
+    # It is 1 where key 0 does not say.
     first_identity: int | None = None
 
     @property

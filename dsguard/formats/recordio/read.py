@@ -7,7 +7,7 @@ import numpy as np
 from dsguard import sniff, storage, text
 from dsguard.formats.recordio import census, frames, index, insightface
 from dsguard.formats.recordio.frames import Data, FileBytes
-from dsguard.formats.recordio.layout import Labels, Payloads, Picked, Stretch, Tally
+from dsguard.formats.recordio.layout import RECORD, Labels, Payloads, Picked, Stretch, Tally
 from dsguard.formats.recordio.surveying import survey
 from dsguard.model.columns import Array, Blobs, Mask
 from dsguard.model.finding import Finding
@@ -18,7 +18,6 @@ from dsguard.storage import File
 
 __all__ = ["interpret", "read", "survey"]
 
-RECORD = "record"
 # A longer stretch holds a huge record or a long run of damage, and only its payloads are loaded.
 _LOADED_WHOLE = 2 * SPAN_BYTES
 

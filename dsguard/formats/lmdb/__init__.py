@@ -1,0 +1,27 @@
+"""LMDB databases. Their pages are read directly, so a cut-off file is a finding and never a bus error."""
+
+from dsguard.formats.base import Format
+from dsguard.formats.lmdb.layout import DATA_FILE, MAGIC, NAME, Layout, Picked
+from dsguard.model.columns import Indices
+from dsguard.model.parts import Part, Span
+from dsguard.model.records import PixelOrder
+
+
+class Lmdb(Format):
+    name = NAME
+    title = "an LMDB database"
+    suffixes = (DATA_FILE, ".lmdb")
+    pixels = PixelOrder(channels_first=True, bgr=True)
+
+    def recognises(self, head: bytes) -> bool:
+        return any(head[offset : offset + 4] in (MAGIC, MAGIC[::-1]) for offset in (12, 16, 24))
+
+    def pick(self, part: Part, records: Indices, offsets: Indices | None) -> Span | None:
+        layout: Layout = part.layout
+        if offsets is None or not part.seekable:
+            return None
+        where = Picked(layout.geometry, layout.convention, offsets)
+        return Span(NAME, layout.file, where, len(offsets) * layout.usual_bytes, len(offsets))
+
+
+FORMAT = Lmdb()

@@ -1,0 +1,83 @@
+"""The two meta pages at the start of a file, of which the later one describes the database."""
+
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dsguard.formats.base import NotThisFormatError
+from dsguard.formats.lmdb.layout import MAGIC, Geometry
+from dsguard.storage import File
+
+NO_PAGE = 2**64 - 1
+REVERSE_KEYS, DUPLICATE_KEYS, INTEGER_KEYS, ENCRYPTED = 0x02, 0x04, 0x08, 0x2000
+TREE = struct.Struct("<IHHQQQQQ")
+# The magic, the version, an address and the map size; two trees; the last page and the transaction.
+_META = struct.Struct(f"<4sI16x{TREE.size}s{TREE.size}sQQ")
+_VERSIONS = {16: 1, 24: 3}
+_PAGE_SIZES = [1 << bits for bits in range(8, 17)]
+_META_PAGE = 8
+
+
+class Tree(NamedTuple):
+    # In the tree of free pages, the page size.
+    pad: int
+    flags: int
+    depth: int
+    branch_pages: int
+    leaf_pages: int
+    overflow_pages: int
+    entries: int
+    root: int
+
+
+@dataclass(frozen=True)
+class Meta:
+    geometry: Geometry
+    free: Tree
+    main: Tree
+    last_page: int
+    transaction: int
+
+    @property
+    def nbytes(self) -> int:
+        return (self.last_page + 1) * self.geometry.page_size
+
+
+class UnsupportedError(Exception):
+    """An LMDB file of a kind that cannot be read here."""
+
+
+def read(file: File) -> list[Meta]:
+    """The sound meta pages, the later first. LMDB opens a file only if there are two."""
+    head = file.read(0, _PAGE_SIZES[-1] + 256)
+    first = _at(head, 0)
+    places = [first.geometry.page_size] if first else _PAGE_SIZES
+    seconds = (meta for at in places if (meta := _at(head, at)) and meta.geometry.page_size == at)
+    metas = [meta for meta in (first, next(seconds, None)) if meta]
+    if not metas:
+        _refuse_other_kinds(head)
+    if any(meta.geometry.modern and meta.free.flags & ENCRYPTED for meta in metas):
+        raise UnsupportedError("is encrypted")
+    return sorted(metas, key=lambda meta: -meta.transaction)
+
+
+def _at(head: bytes, start: int) -> Meta | None:
+    for header, version in _VERSIONS.items():
+        if start + header + _META.size > len(head) or not head[start + header - 6] & _META_PAGE:
+            continue
+        magic, own_version, free, main, last_page, transaction = _META.unpack_from(head, start + header)
+        free, main = Tree(*TREE.unpack(free)), Tree(*TREE.unpack(main))
+        if (magic, own_version) == (MAGIC, version) and free.pad in _PAGE_SIZES:
+            return Meta(Geometry(header, free.pad), free, main, last_page, transaction)
+    return None
+
+
+def _refuse_other_kinds(head: bytes) -> None:
+    if head[12:16] == MAGIC:
+        raise UnsupportedError("was written by a 32-bit program")
+    if MAGIC[::-1] in (head[12:16], head[16:20], head[24:28]):
+        raise UnsupportedError("was written on a big-endian machine")
+    if head[24:32] == MAGIC + b"\2\0\0\0":
+        raise UnsupportedError("has data version 2, as lmdb-js writes it")
+    if MAGIC not in (head[16:20], head[24:28]):
+        raise NotThisFormatError

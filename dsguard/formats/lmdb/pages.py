@@ -1,0 +1,186 @@
+"""Branch, leaf and overflow pages, parsed many at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dsguard.formats.lmdb.layout import Geometry
+from dsguard.model.columns import Array, Blobs, Bytes, Indices, Mask
+from dsguard.model.parts import SPAN_BYTES
+from dsguard.payloads import wire
+from dsguard.storage import File
+
+BRANCH, LEAF, OVERFLOW = 1, 2, 4
+_PAGE_KINDS = 0x6F
+IN_OVERFLOW, SUB_DATABASE = 1, 2
+NODE = np.dtype([("size", "<u4"), ("flags", "<u2"), ("key_size", "<u2")])
+_PAGE_NUMBER_BYTES = 8
+# Ranges this close are read as one: a call costs about as much as copying these bytes.
+_SKIPPABLE = 1 << 13
+# Enough for most nodes whose value lies in overflow pages.
+_USUAL_NODE = 256
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Entries of pages. What they say means nothing where they are not `sound`."""
+
+    # In the file.
+    offsets: Indices
+    sound: Mask
+    flags: Array
+    keys: Blobs
+    sizes: Indices
+    # Where the value, or the number of its first overflow page, lies in the keys' buffer.
+    inline: Indices
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def __getitem__(self, rows: slice | Indices | Mask) -> "Nodes":
+        offsets, sound, flags = self.offsets[rows], self.sound[rows], self.flags[rows]
+        return Nodes(offsets, sound, flags, self.keys[rows], self.sizes[rows], self.inline[rows])
+
+    @property
+    def overflowing(self) -> Mask:
+        mask: Mask = self.sound & (self.flags == IN_OVERFLOW)
+        return mask
+
+    @property
+    def children(self) -> Indices:
+        """For nodes of branch pages."""
+        return self.sizes | self.flags.astype(np.int64) << 32
+
+
+@dataclass(frozen=True)
+class Pages:
+    """The pages of one open file."""
+
+    file: File
+    geometry: Geometry
+
+    @property
+    def whole(self) -> int:
+        """How many pages the file holds in full."""
+        return self.file.size // self.geometry.page_size
+
+    def lots(self, numbers: Indices) -> Iterator[Indices]:
+        step = SPAN_BYTES // 4 // self.geometry.page_size
+        return (numbers[first : first + step] for first in range(0, len(numbers), step))
+
+    def counts(self, numbers: Indices, kind: int) -> Indices:
+        """How many nodes each page has, or -1 where it is no sound page of that kind."""
+        lots = (self._counts(self._load(lot, self.geometry.header), lot, kind) for lot in self.lots(numbers))
+        return np.concatenate([np.empty(0, np.int64), *lots])
+
+    def nodes(self, numbers: Indices, kind: int = LEAF) -> tuple[Nodes, Indices]:
+        """The nodes of these pages in order, and the pages' `counts`."""
+        header, page_size = self.geometry
+        loaded = self._load(numbers, page_size)
+        counts = self._counts(loaded, numbers, kind)
+        taken = np.maximum(counts, 0)
+        starts = np.repeat(loaded.starts, taken)
+        places = np.arange(len(starts)) - np.repeat(np.cumsum(taken) - taken, taken)
+        within = wire.numbers_at(loaded.buffer, starts + header + 2 * places, "<u2").astype(np.int64)
+        within += header * self.geometry.modern
+        room = np.where(within >= header + 2 * np.repeat(taken, taken), page_size - within, 0)
+        offsets = np.repeat(numbers, taken) * page_size + within
+        return self._parse(loaded.buffer, starts + within, room, offsets, kind), counts
+
+    def nodes_at(self, offsets: Indices) -> Nodes:
+        """Leaf nodes anywhere in the file."""
+        room = self.geometry.page_size - offsets % self.geometry.page_size
+        loaded = self.file.gather(offsets, np.minimum(room, _USUAL_NODE))
+        nodes = self._parse(loaded.buffer, loaded.starts, loaded.sizes, offsets, LEAF)
+        longer = np.flatnonzero(~nodes.sound)
+        if not len(longer):
+            return nodes
+        needed = np.minimum(self._lengths(wire.numbers_at(loaded.buffer, loaded.starts, NODE)), room)
+        loaded = wire.replaced(loaded, longer, self.file.gather(offsets[longer], needed[longer]))
+        return self._parse(loaded.buffer, loaded.starts, loaded.sizes, offsets, LEAF)
+
+    def value_offsets(self, nodes: Nodes) -> Indices:
+        """Where the first overflow page of each value starts, at most at the end of the file."""
+        numbers = np.minimum(wire.numbers_at(nodes.keys.buffer, nodes.inline, "<u8"), self.whole + 1)
+        return numbers.astype(np.int64) * self.geometry.page_size
+
+    def cut_off(self, nodes: Nodes) -> Mask:
+        ends = self.value_offsets(nodes) + self.geometry.header + nodes.sizes
+        return nodes.overflowing & (ends > self.file.size)
+
+    def values(self, nodes: Nodes) -> Blobs:
+        """Absent where the node or its overflow pages are damaged or cut off."""
+        header, page_size = self.geometry
+        inline = wire.only(
+            Blobs(nodes.keys.buffer, nodes.inline, nodes.sizes), nodes.sound & ~nodes.overflowing
+        )
+        rows = np.flatnonzero(nodes.overflowing & ~self.cut_off(nodes))
+        if not len(rows):
+            return inline
+        offsets, sizes = self.value_offsets(nodes)[rows], nodes.sizes[rows]
+        loaded = _read_ranges(self.file, offsets, header + sizes)
+        extent = (
+            wire.numbers_at(loaded.buffer, loaded.starts + header - 4, "<u4").astype(np.int64) * page_size
+        )
+        sound = self._is(loaded, offsets // page_size, OVERFLOW) & (extent >= header + sizes)
+        values = wire.only(Blobs(loaded.buffer, loaded.starts + header, sizes), sound)
+        if inline.present.any():
+            return wire.replaced(inline, rows, values)
+        return wire.spread(values, rows, len(nodes))
+
+    def _load(self, numbers: Indices, size: int) -> Blobs:
+        there = (numbers >= 2) & (numbers < self.whole)
+        return _read_ranges(self.file, numbers * there * self.geometry.page_size, size * there)
+
+    def _is(self, loaded: Blobs, numbers: Indices, kind: int) -> Mask:
+        flags = wire.numbers_at(loaded.buffer, loaded.starts + self.geometry.header - 6, "<u2")
+        numbered = wire.numbers_at(loaded.buffer, loaded.starts, "<i8") == numbers
+        mask: Mask = (loaded.sizes > 0) & numbered & (flags & _PAGE_KINDS == kind)
+        return mask
+
+    def _counts(self, loaded: Blobs, numbers: Indices, kind: int) -> Indices:
+        header, page_size = self.geometry
+        lower, upper = (
+            wire.numbers_at(loaded.buffer, loaded.starts + at, "<u2").astype(np.int64)
+            + header * self.geometry.modern
+            for at in (header - 4, header - 2)
+        )
+        counts = (lower - header) // 2
+        fits = (counts > 0) & (lower <= upper) & (upper + counts * NODE.itemsize <= page_size)
+        return np.where(self._is(loaded, numbers, kind) & fits, counts, -1)
+
+    def _key_room(self, heads: Array) -> Indices:
+        sizes: Indices = heads["key_size"].astype(np.int64)
+        return sizes + sizes % 2 * self.geometry.modern
+
+    def _lengths(self, heads: Array) -> Indices:
+        inline = np.where(heads["flags"] == IN_OVERFLOW, _PAGE_NUMBER_BYTES, heads["size"])
+        lengths: Indices = NODE.itemsize + self._key_room(heads) + inline
+        return lengths
+
+    def _parse(self, buffer: Bytes, starts: Indices, room: Indices, offsets: Indices, kind: int) -> Nodes:
+        heads = wire.numbers_at(buffer, starts, "<u8").view(NODE)
+        if kind == BRANCH:
+            sound = NODE.itemsize + self._key_room(heads) <= room
+        else:
+            sound = (
+                (self._lengths(heads) <= room) & (heads["key_size"] > 0) & (heads["flags"] <= SUB_DATABASE)
+            )
+        keys = wire.only(Blobs(buffer, starts + NODE.itemsize, heads["key_size"].astype(np.int64)), sound)
+        sizes = heads["size"].astype(np.int64) * sound
+        return Nodes(offsets, sound, heads["flags"] * sound, keys, sizes, keys.starts + self._key_room(heads))
+
+
+def _read_ranges(file: File, offsets: Indices, sizes: Indices) -> Blobs:
+    """Ranges within a file. Neighbours come in one read, as long as that at most triples the bytes."""
+    wanted = np.flatnonzero(sizes)
+    wanted = wanted[np.argsort(offsets[wanted], kind="stable")]
+    starts, reached = offsets[wanted], np.maximum.accumulate(offsets[wanted] + sizes[wanted])
+    opens = np.ones(len(wanted), bool)
+    opens[1:] = starts[1:] - reached[:-1] > np.minimum(2 * sizes[wanted][1:], _SKIPPABLE)
+    firsts, groups = starts[opens], np.cumsum(opens) - 1
+    loaded = file.gather(firsts, reached[np.roll(opens, -1)] - firsts)
+    placed = np.zeros(len(offsets), np.int64)
+    placed[wanted] = loaded.starts[groups] + starts - firsts[groups]
+    return Blobs(loaded.buffer, placed, sizes)
