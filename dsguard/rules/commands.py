@@ -1,0 +1,85 @@
+"""The commands that deal with findings."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from dsguard.model.dataset import Dataset
+from dsguard.model.finding import Severity
+from dsguard.model.options import PILLOW_MAX_PIXELS, Options
+from dsguard.text import as_argument, command
+
+_SHARD_NUMBER = re.compile(r"[-_. ]*\d+(-of-\d+)?$")
+
+
+@dataclass(frozen=True)
+class Fault:
+    """All that a remedy may depend on, so that one command serves every finding of a kind."""
+
+    rule: str
+    severity: Severity
+    cause: str | None
+    array: str | None
+    # Whether the finding names records.
+    of_records: bool
+    dataset: Dataset
+    options: Options
+
+    def shard(self, *words: object) -> str:
+        output = ("-o", _output(self._sources[0])) if len(self._sources) > 1 else ()
+        return command(["dsguard", "shard", *self._sources, *output, *words, *self._reading()])
+
+    def fix(self) -> str:
+        words = ("--apply", *self._reading(), *self._judging())
+        return " && ".join(command(["dsguard", "fix", source, *words]) for source in self._sources)
+
+    def drop(self) -> str:
+        """Copy the dataset without the records of this finding."""
+        which = ("--drop-bad",) if self.severity == "error" else ("--drop", self.rule)
+        return self.shard(*which, *self._judging())
+
+    @property
+    def _sources(self) -> list[str]:
+        return [as_argument(source) for source in self.dataset.sources or (self.dataset.path,)]
+
+    def _reading(self) -> list[object]:
+        """The options that decide what the dataset is and who reads it."""
+        given = self.options
+        pairs = [("--for", given.framework), ("--root", given.root), ("--format", given.format)]
+        pairs += [("--arrays", name) for name in given.arrays] + [("--labels", given.labels)]
+        pairs += [("--exclude", glob) for glob in given.exclude]
+        return [word for pair in pairs if pair[1] is not None for word in pair]
+
+    def _judging(self) -> list[object]:
+        """The options that decide which records are bad."""
+        given = self.options
+        pairs: list[tuple[str, object]] = [("--num-classes", given.num_classes), ("--crop", given.crop)]
+        pairs += [("--max-pixels", given.max_pixels if given.max_pixels != PILLOW_MAX_PIXELS else None)]
+        pairs += [("--ignore", rule) for rule in given.ignore]
+        if self.rule == "memory-budget":
+            pairs += [("--memory", given.memory)]
+        return [word for pair in pairs if pair[1] is not None for word in pair]
+
+
+def _output(source: str) -> str:
+    folder, name = os.path.split(source.rstrip("/"))
+    return os.path.join(folder, (_SHARD_NUMBER.sub("", name.split(".")[0]) or "data") + ".shards")
+
+
+def remove_records(fault: Fault) -> str | None:
+    """Quarantine bad loose files, and copy anything else without the records."""
+    if not fault.of_records:
+        return None
+    return (
+        fault.fix()
+        if fault.dataset.format in ("folder", "list") and fault.severity == "error"
+        else fault.drop()
+    )
+
+
+def even_shards(fault: Fault) -> str:
+    given = fault.options
+    words: list[object] = ["--batch-size", given.batch_size] if given.batch_size else []
+    if given.loader_workers > 1:
+        words += ["--shards", given.world_size * given.loader_workers]
+    return fault.shard(*words, "--world-size", given.world_size)

@@ -1,0 +1,220 @@
+"""The same record twice, by the hash of its inputs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import permutations, product
+
+import numpy as np
+
+from dsguard.model.columns import Array, Indices
+from dsguard.model.facts import Fact
+from dsguard.model.finding import Finding, Severity
+from dsguard.rules.base import Rule
+from dsguard.rules.census import Census
+from dsguard.rules.commands import Fault
+from dsguard.rules.scene import Scene
+from dsguard.text import plural
+
+# The report shows pairs, so more of these are listed than of other warnings.
+_MOST_LISTED = 20_000
+# Records up to this many bytes can repeat by chance, and do so by nature once this share of them does.
+_TINY = 128
+_NATURAL = 0.05
+_BLOCK = 1 << 20
+# Later stages must not have seen earlier ones. "trainval" holds both of the first two by design.
+_STAGES = {
+    **dict.fromkeys(("train", "training"), (0, 0)),
+    "trainval": (0, 1),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval", "evaluation"), (1, 1)),
+    **dict.fromkeys(("test", "testing", "holdout"), (2, 2)),
+}
+
+
+@dataclass(frozen=True)
+class _Copies:
+    """Records of one dataset, each with the record of `source` that it repeats."""
+
+    scene: Scene
+    records: Indices
+    source: Scene
+    twins: Indices
+
+    def findings(self, rule: str, severity: Severity, tally: str, flood: bool) -> Iterator[Finding]:
+        own, theirs = self.scene.facts[Fact.LABEL][self.records], self.source.facts[Fact.LABEL][self.twins]
+        differ = self._differ(own, theirs)
+        path, where = (
+            self.scene.dataset.path,
+            "" if self.source is self.scene else f" of {self.source.dataset.path}",
+        )
+        if (flood or len(self.records) > _MOST_LISTED) and rule not in self.scene.in_full:
+            first = f"{self.scene.name(int(self.records[0]))} repeats {self.source.name(int(self.twins[0]))}{where}"
+            conflicts = f", {differ.sum():,} of them with a different label" if differ.any() else ""
+            yield Finding(
+                rule,
+                "warning" if differ.any() else severity,
+                f"{tally}{conflicts} (first, {first})",
+                path,
+                cause="many",
+            )
+            return
+        for index, (record, twin) in enumerate(zip(self.records.tolist(), self.twins.tolist(), strict=True)):
+            message = f"is a copy of {self.source.name(twin)}{where}"
+            if differ[index]:
+                message += f" with a different label: {_label(self.scene, own[index])} here and {_label(self.source, theirs[index])} there"
+            yield Finding(
+                rule, "warning" if differ[index] else severity, f"{message} ({tally})", path, record=record,
+                cause="other-label" if differ[index] else "copy", twin=(self.source.dataset.path, twin),
+            )  # fmt: skip
+
+    def _differ(self, own: Array, theirs: Array) -> Array:
+        """Splits may number their classes differently, so names count where both have them."""
+        known = np.isfinite(own) & np.isfinite(theirs)
+        ours, others = self.scene.dataset.classes, self.source.dataset.classes
+        if ours and others and ours != others:
+            numbers = {name: number for number, name in enumerate(others)}
+            renumbered = np.array([numbers.get(name, -1) for name in ours])
+            own = renumbered.take(np.where(known, own, 0).astype(np.int64), mode="clip")
+        return np.asarray(known & (own != theirs))
+
+
+def _label(scene: Scene, label: float) -> str:
+    classes = scene.dataset.classes
+    return classes[int(label)] if label % 1 == 0 and 0 <= label < len(classes) else f"{label:.10g}"
+
+
+def _digests(scene: Scene) -> Array:
+    """Sorted, and only of sound records. Empty files are all alike, and are reported as what they are."""
+    column = scene.facts[Fact.DIGEST]
+    known = column[scene.fine & (column != 0)]
+    known.sort()
+    return known
+
+
+def _holding(scene: Scene, digests: Array) -> Indices:
+    """The sound records whose digest is among these sorted ones. A table of low bits rules out most at once."""
+    column = scene.facts[Fact.DIGEST]
+    low = np.uint64((1 << min(len(digests).bit_length() + 4, 26)) - 1)
+    table = np.zeros(int(low) + 1, bool)
+    table[digests & low] = True
+    found = []
+    for first in range(0, len(column), _BLOCK):
+        block = column[first : first + _BLOCK]
+        maybe = np.flatnonzero(table[block & low] & scene.fine[first : first + _BLOCK])
+        found.append(
+            first + maybe[digests.take(np.searchsorted(digests, block[maybe]), mode="clip") == block[maybe]]
+        )
+    return np.concatenate(found)
+
+
+def _first_with(scene: Scene, records: Indices, digests: Array) -> Indices:
+    """For each digest, the first of these records that has it."""
+    distinct, firsts = np.unique(scene.facts[Fact.DIGEST][records], return_index=True)
+    return records[firsts[np.searchsorted(distinct, digests)]]
+
+
+def _is_tiny(scene: Scene) -> bool:
+    return not scene.facts[Fact.ENCODING].any() and bool(scene.facts[Fact.SIZE].mean() <= _TINY)
+
+
+def _is_hashed(scene: Scene) -> bool:
+    return scene.dataset.batched and scene.dataset.records > 0 and scene.facts.get(Fact.DIGEST) is not None
+
+
+def _duplicates(scene: Scene) -> Iterator[Finding]:
+    if not _is_hashed(scene):
+        return
+    digests = _digests(scene)
+    total, repeated = len(digests), digests[1:][digests[1:] == digests[:-1]]
+    del digests
+    tiny = len(repeated) > 0 and _is_tiny(scene)
+    if not len(repeated) or (
+        tiny and len(repeated) > max(total * _NATURAL, 3) and DUPLICATE.name not in scene.in_full
+    ):
+        return
+    records = _holding(scene, repeated)
+    twins = _first_with(scene, records, scene.facts[Fact.DIGEST][records])
+    later = records != twins
+    tally = f"{len(repeated):,} of {plural(total, 'record')} repeat an earlier one"
+    flood = len(repeated) > max(total / 2, 20)
+    for finding in _Copies(scene, records[later], scene, twins[later]).findings(
+        DUPLICATE.name, "note", tally, flood
+    ):
+        # Equal features with different outcomes are ordinary in a table.
+        yield replace(finding, severity="note") if tiny else finding
+
+
+def _must_differ(earlier: str, later: str) -> bool:
+    """Folds share records with each other's splits by design, so only the splits of one fold are compared."""
+    (fold, _, first), (other_fold, _, second) = earlier.rpartition("-"), later.rpartition("-")
+    if first in _STAGES and second in _STAGES:
+        return fold == other_fold and _STAGES[first][1] < _STAGES[second][0]
+    if fold or other_fold:
+        return (
+            first == second and fold in _STAGES and other_fold in _STAGES and _must_differ(fold, other_fold)
+        )
+    return first not in _STAGES and second not in _STAGES and first < second
+
+
+def _leaks(scenes: list[Scene]) -> Iterator[Finding]:
+    families: dict[str, dict[str, list[Scene]]] = defaultdict(lambda: defaultdict(list))
+    for scene in scenes:
+        if scene.dataset.split and _is_hashed(scene):
+            families[scene.dataset.family][scene.dataset.split].append(scene)
+    for splits in families.values():
+        for earlier, later in permutations(splits, 2):
+            if _must_differ(earlier, later):
+                for scene, source in product(splits[later], splits[earlier]):
+                    yield from _leak(scene, source)
+
+
+def _leak(scene: Scene, source: Scene) -> Iterator[Finding]:
+    held = _digests(scene)
+    originals = _holding(source, held) if len(held) else np.empty(0, np.int64)
+    if not len(originals):
+        return
+    records = _holding(scene, np.unique(source.facts[Fact.DIGEST][originals]))
+    if _is_tiny(scene) and len(records) <= _by_chance(source, len(held)):
+        return
+    twins = _first_with(source, originals, scene.facts[Fact.DIGEST][records])
+    tally = (
+        f"{len(records):,} of {len(held):,} {scene.dataset.split} records are also in {source.dataset.split}"
+    )
+    yield from _Copies(scene, records, source, twins).findings(SPLIT_LEAK.name, "warning", tally, flood=False)
+
+
+def _by_chance(source: Scene, draws: int) -> float:
+    """How many of so many fresh records may equal one of `source`, going by how often its own do."""
+    counts = Census.of(_digests(source)).counts
+    expected = draws * float(counts[counts > 1].sum() / counts.sum())
+    return 2 * expected + 4 * expected**0.5
+
+
+def _drop_copies(fault: Fault) -> str:
+    return fault.drop()
+
+
+DUPLICATE = Rule(
+    "duplicate",
+    summary="The same record twice in a dataset",
+    finds="Records whose inputs are byte for byte those of an earlier one. Labels are compared apart, so copies with "
+    "different labels stand out. Re-encoded or resized copies are not found. Rows of a few bytes that often repeat "
+    "do so by nature, and are left alone.",
+    hurts="Copies weigh more in training, and end up on both sides of a random split. Copies with different labels "
+    "cannot both be right.",
+    fix="`dsguard shard SRC --drop duplicate` keeps the first of each.",
+    severity="Note, and a warning where the labels differ.",
+    check=_duplicates,
+    remedy=_drop_copies,
+)
+
+SPLIT_LEAK = Rule(
+    "split-leak",
+    summary="The same record in two splits",
+    finds="Validation and test records whose inputs are byte for byte in an earlier split, also where the splits are "
+    "in different formats. `trainval` may hold `val`, and one fold's splits are not compared with another's.",
+    hurts="The model is tested on what it was trained on, so the reported accuracy is higher than the real one.",
+    fix="`dsguard shard TRAIN TEST -o DIR --drop split-leak` copies the splits without the held-out copies.",
+    severity="Warning.",
+    compare=_leaks,
+)
