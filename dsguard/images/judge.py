@@ -1,0 +1,131 @@
+"""The verdict on one image: first what its own bytes show, then what Pillow and OpenCV make of it."""
+
+from collections.abc import Callable
+
+from dsguard import sniff, text
+from dsguard.images import readers
+from dsguard.images.encodings import header_of, inspect
+from dsguard.images.readers import Attempt, TooManyPixelsError
+from dsguard.images.terms import (
+    DAMAGED,
+    OVERSIZED,
+    UNDECODABLE,
+    CutError,
+    DamageError,
+    Flaw,
+    Header,
+    Inspection,
+    LimitError,
+)
+from dsguard.model.finding import UNCHECKED, Finding
+
+_WITHOUT_DECODER = ("HEIF", "JPEG XL")
+
+
+def judge(data: bytes, encoding: int, max_pixels: int, *, quick: bool) -> tuple[Header, Finding | None]:
+    name = sniff.ENCODINGS[encoding]
+    if not name:
+        return _judge_unknown(data, max_pixels, quick=quick)
+    try:
+        header = header_of(data, name)
+    except DamageError as damage:
+        return Header(), None if quick and damage.cause == "cut" else _damaged(name, damage, UNDECODABLE)
+    if header.height * header.width > max_pixels:
+        return header, _oversized(header, max_pixels)
+    if quick:
+        return header, None
+    return header, judge_body(data, name, header, max_pixels, lambda: inspect(data, name, header))
+
+
+def judge_body(
+    data: bytes, name: str, header: Header, max_pixels: int, inspector: Callable[[], Inspection]
+) -> Finding | None:
+    try:
+        try:
+            inspection = inspector()
+        except DamageError as damage:
+            return _weigh_damage(data, name, damage, max_pixels)
+        if name in _WITHOUT_DECODER:
+            message = f"{name} image was not decoded: neither Pillow nor OpenCV has a decoder for it"
+            return Finding(UNCHECKED, "warning", message, cause="unsupported")
+        if inspection.proven:
+            return _flawed(name, inspection.flaw)
+        return _ask_readers(data, name, header, inspection.flaw, max_pixels)
+    except TooManyPixelsError:
+        message = f"{name} image has a frame of more than {max_pixels:,} pixels"
+        return Finding(OVERSIZED, "error", message, cause="too-many-pixels")
+    except LimitError as limit:
+        return Finding(UNCHECKED, "warning", f"{name} image {limit}", cause="too-long")
+    except MemoryError:
+        return Finding(UNCHECKED, "warning", f"{name} image did not fit in memory", cause="no-memory")
+
+
+def _judge_unknown(data: bytes, max_pixels: int, *, quick: bool) -> tuple[Header, Finding | None]:
+    header = None if sniff.is_placeholder(data) else readers.identify(data, max_pixels)
+    if header and quick:
+        return header, None
+    if header:
+        finding = judge_body(data, header.variant, header, max_pixels, Inspection)
+        if not finding or finding.severity != "error":
+            return header, finding
+    message = f"cannot be read as an image: it {sniff.describe(data, len(data))}"
+    return Header(), Finding(UNDECODABLE, "error", message, cause="not-an-image")
+
+
+def _oversized(header: Header, max_pixels: int) -> Finding:
+    pixels = header.height * header.width
+    message = (
+        f"has {pixels:,} pixels ({header.width:,} wide, {header.height:,} high), over the limit of "
+        f"{max_pixels:,}; as RGB it takes {text.size(3 * pixels)} in each worker that loads it"
+    )
+    return Finding(OVERSIZED, "error", message, cause="too-many-pixels")
+
+
+def _weigh_damage(data: bytes, name: str, damage: DamageError, max_pixels: int) -> Finding:
+    if isinstance(damage, CutError) or name in _WITHOUT_DECODER:
+        return _damaged(name, damage, UNDECODABLE)
+    pillow, opencv = readers.try_pillow(data, max_pixels), readers.try_opencv(data)
+    rule = UNDECODABLE if pillow.refusal or opencv.refusal else DAMAGED
+    return _damaged(name, damage, rule, f"; {_outcome(pillow, opencv)}")
+
+
+def _damaged(name: str, damage: DamageError, rule: str, outcome: str = "") -> Finding:
+    return Finding(rule, "error", f"{name} image {damage}{outcome}", cause=damage.cause)
+
+
+def _flawed(name: str, flaw: Flaw | None, outcome: str = "") -> Finding | None:
+    return flaw and Finding(
+        flaw.rule, flaw.severity, f"{name} image {flaw.message}{outcome}", cause=flaw.cause
+    )
+
+
+def _ask_readers(
+    data: bytes, name: str, header: Header, flaw: Flaw | None, max_pixels: int
+) -> Finding | None:
+    pillow, opencv = readers.try_pillow(data, max_pixels), readers.try_opencv(data)
+    outcome = _outcome(pillow, opencv)
+    if not pillow.refusal and not opencv.refusal:
+        if "Corrupt JPEG data" in pillow.printed and name == "TIFF":
+            return _damaged(name, DamageError("holds corrupt JPEG data"), DAMAGED, f"; {outcome}")
+        return _flawed(name, flaw, f"; {outcome}")
+    neither = pillow.refusal and opencv.refusal
+    if flaw and flaw.severity == "warning":
+        cause, problem = flaw.cause, flaw.message
+    elif neither and header.variant:
+        cause, problem = "unsupported", f"is of a valid but unsupported kind ({header.variant})"
+    elif neither or (pillow.broken and not header.variant):
+        return _damaged(name, DamageError("has invalid data"), UNDECODABLE, f"; {outcome}")
+    else:
+        cause, problem = "pillow-refuses" if pillow.refusal else "opencv-refuses", "shows no damage"
+    message = f"{name} image {problem}; {outcome}"
+    return Finding(UNDECODABLE, "error" if neither else "warning", message, cause=cause)
+
+
+def _outcome(pillow: Attempt, opencv: Attempt) -> str:
+    if pillow.refusal and opencv.refusal:
+        return f"neither Pillow ({pillow.refusal}) nor OpenCV decodes it"
+    if pillow.refusal:
+        return f"Pillow fails on it ({pillow.refusal}), though OpenCV decodes it"
+    if opencv.refusal:
+        return "OpenCV fails on it, though Pillow decodes it"
+    return "Pillow and OpenCV still decode it"
