@@ -34,6 +34,13 @@ class Picked:
     meaning: Any = None
 
 
+@dataclass(frozen=True)
+class Archived:
+    """The layout of an image folder inside an archive, whose keys are whole member names."""
+
+    folder: str
+
+
 def pick(part: Part, records: Indices, columns: Columns, meaning: Any = None) -> Span:
     assert part.loose is not None
     taken = {name: column[records].copy() for name, column in columns.items()}

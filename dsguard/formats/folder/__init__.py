@@ -13,7 +13,7 @@ class Folder(Format):
     copied_as = "list"
 
     def pick(self, part: Part, records: Indices, offsets: Indices | None) -> Span:
-        labels = part.loose and part.loose.labels
+        labels = part.loose.labels if part.loose else None
         columns: Columns = {} if labels is None else {loose.LABEL: labels}
         return loose.pick(part, records, columns)
 

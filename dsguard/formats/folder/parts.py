@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from dsguard.formats import filenames
 from dsguard.formats.folder import FORMAT
 from dsguard.formats.trees import ImageSet, image_sets
 from dsguard.model.columns import Blobs
@@ -26,9 +27,9 @@ def _part(root: str, found: ImageSet) -> Part:
     folder = os.path.join(root, found.folder) if found.folder else root
     return Part(
         FORMAT.name,
-        folder,
+        # Images that lie beside class folders need a name apart from theirs.
+        folder if found.batched or filenames.is_hidden(os.path.basename(found.folder)) else f"{folder}/*",
         records=len(found.names),
-        name="" if found.batched else "passed over",
         split=found.split,
         inferred=found.inferred,
         classes=found.classes,

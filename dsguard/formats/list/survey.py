@@ -1,0 +1,255 @@
+"""From a list file to its parts."""
+
+import io
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dsguard import storage
+from dsguard.errors import StorageError
+from dsguard.formats import filenames
+from dsguard.formats.base import NotThisFormatError
+from dsguard.formats.list import FORMAT
+from dsguard.formats.list.detect import SAMPLED_LINES, SOURCE_LIST, detect, is_container_name, mostly
+from dsguard.formats.list.dialects import BOM, Dialect, encoding_of, is_image_name, lines_of, split_at_suffix
+from dsguard.formats.list.entries import Entries, read_entries, syntax_findings
+from dsguard.formats.list.meaning import Labels, Meaning, find_labels, split_column, text_fields
+from dsguard.formats.list.roots import Root, Roots, with_suffixes
+from dsguard.model.columns import Array, Blobs, Columns, Indices
+from dsguard.model.finding import Finding, unchecked
+from dsguard.model.options import Hints
+from dsguard.model.parts import Loose, Part
+from dsguard.model.splits import split_in
+
+SAMPLED_BYTES = 64 << 10
+CLASS_FILES = ("classes.txt", "synsets.txt")
+MAX_CLASS_FILE = 16 << 20
+TITLES = {"plain": "a list of paths", "lst": "an MXNet list", "table": "a table of paths"}
+PAIRED = "each of its lines pairs several files, and a shard would hold only one of them; pack them as tar"
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    meaning: Meaning
+    # Every column but the paths, under its number.
+    cells: Columns
+    # The line on which each record starts, from 0.
+    lines: Indices
+    # Whether any of its files was found.
+    is_rooted: bool
+
+
+def survey(file: str, hints: Hints) -> list[Part]:
+    forced = hints.format == FORMAT.name
+    if filenames.litter(file) or filenames.is_readme(file):
+        raise NotThisFormatError
+    roots = Roots(file, hints.root)
+    with storage.open_file(file) as opened:
+        head = opened.read(0, SAMPLED_BYTES)
+        encoding = encoding_of(head)
+        sample = list(lines_of(io.BytesIO(head), encoding))
+        if len(head) < opened.size and len(sample) > 1:
+            sample.pop()
+        sample = sample[: _lines_to_sample(sample)]
+        dialect = None if "\0" in "".join(sample[:1]) else detect(file, sample, roots, forced=forced)
+        if dialect is None:
+            raise NotThisFormatError
+        entries = read_entries(lines_of(opened.stream(), encoding), dialect)
+    if not len(entries.lines):
+        raise NotThisFormatError
+    if dialect.kind != "table" and sample[0].startswith(BOM):
+        entries.flaws["bom" if encoding == "utf-8" else "utf-16"].append(0)
+    return _Survey(file, hints, roots, dialect, entries).parts()
+
+
+def _lines_to_sample(lines: list[str]) -> int:
+    filled = [number for number, line in enumerate(lines, 1) if line.strip(" ,;\t\r\n")][:SAMPLED_LINES]
+    return filled[-1] if filled else 0
+
+
+class _Survey:
+    def __init__(self, file: str, hints: Hints, roots: Roots, dialect: Dialect, entries: Entries) -> None:
+        self._file, self._hints, self._roots, self._dialect, self._entries = (
+            file,
+            hints,
+            roots,
+            dialect,
+            entries,
+        )
+        self._columns = entries.columns
+        self._names = [roots.cleaned(name.strip()) for name in entries.columns[dialect.path]]
+
+    def parts(self) -> list[Part]:
+        is_bare = self._dialect.kind == "plain" and not any(self._columns[1])
+        if is_bare and (os.path.basename(self._file) == SOURCE_LIST or self._names_containers()):
+            return [self._source_list()]
+        return [part for split, rows in self._splits().items() for part in self._parts_of(split, rows)]
+
+    def _names_containers(self) -> bool:
+        if mostly(is_container_name, self._names):
+            return True
+        # An LMDB is a folder of any name.
+        first = self._names[0]
+        return not is_image_name(first) and storage.exists(
+            os.path.join(self._roots.find([first], wide=False).folder, first, "data.mdb")
+        )
+
+    def _source_list(self) -> Part:
+        root = self._roots.find(self._names)
+        paths = (name if storage.is_url(name) else os.path.join(root.folder, name) for name in self._names)
+        findings = self._syntax(self._entries.lines, is_first=True)
+        return Part(
+            FORMAT.name,
+            self._file,
+            records=0,
+            inferred=f"a source list with paths from {root.folder or '.'}",
+            members=tuple(path if storage.is_url(path) else os.path.normpath(path) for path in paths),
+            findings=tuple(replace(finding, record=None) for finding in findings),
+        )
+
+    @cached_property
+    def _split_column(self) -> int | None:
+        return split_column(self._dialect, self._columns)
+
+    def _splits(self) -> dict[str, Indices]:
+        if self._split_column is None:
+            return {"": np.arange(len(self._names))}
+        rows = defaultdict(list)
+        for row, cell in enumerate(self._columns[self._split_column]):
+            rows[split_in(cell) or cell.strip().lower() or "unassigned"].append(row)
+        return {split: np.array(members) for split, members in rows.items()}
+
+    @cached_property
+    def _partners(self) -> dict[int, list[str]]:
+        """Other columns that name images, such as masks."""
+        partners = {}
+        for index, cells in enumerate(self._columns):
+            if index != self._dialect.path and mostly(self._first_image, cells[:SAMPLED_LINES]):
+                names = [self._roots.cleaned(self._first_image(cell)) for cell in cells]
+                if self._roots.find(names, wide=False).found and names != self._names:
+                    partners[index] = names
+        return partners
+
+    def _first_image(self, cell: str) -> str:
+        name = cell.strip()
+        if name and self._dialect.kind == "plain":
+            name = split_at_suffix(name)[0]
+        return name if is_image_name(name) else ""
+
+    @cached_property
+    def _class_names(self) -> tuple[str, ...]:
+        for name in CLASS_FILES:
+            with suppress(StorageError), storage.open_file(os.path.join(self._roots.folder, name)) as opened:
+                text = opened.read(0, MAX_CLASS_FILE).decode("utf-8-sig", "surrogateescape")
+                return tuple(filter(None, map(str.strip, text.split("\n"))))
+        return ()
+
+    @cached_property
+    def _meaning(self) -> Meaning:
+        dialect, columns = self._dialect, self._columns
+        used = {dialect.path, self._split_column, 0 if dialect.kind == "lst" else None}
+        free = [index for index in range(dialect.width) if index not in used]
+        unpaired = [index for index in free if index not in self._partners]
+        labels = find_labels(dialect, columns, unpaired, self._hints.labels, self._class_names)
+        left = [index for index in free if labels is None or index not in labels.columns]
+        all_images = dialect.has_ids or mostly(is_image_name, self._names)
+        return Meaning(all_images, labels, text_fields(dialect, columns, left))
+
+    @cached_property
+    def _labels(self) -> Array | None:
+        labels = self._meaning.labels
+        if labels is None or labels.width is None:
+            return None
+        return labels.dense(labels.texts([self._columns[index] for index in labels.columns]))
+
+    @cached_property
+    def _cells(self) -> dict[str, Blobs]:
+        others = (index for index in range(self._dialect.width) if index != self._dialect.path)
+        return {str(index): Blobs.of_text(self._columns[index]) for index in others}
+
+    def _parts_of(self, split: str, rows: Indices) -> Iterator[Part]:
+        part = self._part(self._names, split, rows, self._meaning)
+        findings = [*self._syntax(part.layout.lines, is_first=rows[0] == 0), *self._bad_labels(rows)]
+        yield replace(part, findings=(*findings, *part.findings))
+        for index, names in self._partners.items():
+            named = rows[[bool(names[row]) for row in rows.tolist()]]
+            title = self._dialect.header[index] if self._dialect.header else f"column {index + 1}"
+            if len(named):
+                partner = self._part(names, split, named, Meaning(all_images=True))
+                yield replace(partner, name=f"{split} {title}".strip(), batched=False)
+
+    def _part(self, every_name: list[str], split: str, rows: Indices, meaning: Meaning) -> Part:
+        names = [every_name[row] for row in rows.tolist()]
+        has_ids = self._dialect.has_ids and every_name is self._names
+        root = self._roots.find(names, ids=has_ids, split=split or None)
+        if has_ids:
+            names = with_suffixes(names, root.folder)
+        labels = None if meaning.labels is None or self._labels is None else self._labels[rows]
+        cells: Columns = {name: column[rows] for name, column in self._cells.items()}
+        described = f" with {meaning.labels}" if meaning.labels else ""
+        return Part(
+            FORMAT.name,
+            self._file,
+            records=len(names),
+            name=split,
+            split=split or None,
+            signature=repr((self._dialect.kind, self._dialect.header)),
+            inferred=f"{TITLES[self._dialect.kind]}{described}, from {root.folder or '.'}",
+            classes=self._classes(meaning.labels),
+            loose=Loose(root.folder, Blobs.of_text(names), labels),
+            seekable=True,
+            # A table's loader reads it whole and shuffles. The other lists are packed or read in order.
+            ordered=self._dialect.kind != "table",
+            immovable=PAIRED if self._partners else None,
+            findings=(*_rootless(root), *_litter(names)),
+            layout=Layout(self._dialect, meaning, cells, self._entries.lines[rows], root.found > 0),
+        )
+
+    def _classes(self, labels: Labels | None) -> tuple[str, ...]:
+        if labels is None or labels.classes:
+            return labels.classes if labels else ()
+        return self._class_names if (labels.dtype, labels.width) == ("int64", 1) else ()
+
+    def _syntax(self, lines: Indices, *, is_first: bool) -> Iterator[Finding]:
+        for cause, flawed in self._entries.flaws.items():
+            yield from syntax_findings(cause, flawed, lines, is_first=is_first)
+        if self._entries.failure and is_first:
+            yield unchecked(self._entries.failure)
+
+    def _bad_labels(self, rows: Indices) -> Iterator[Finding]:
+        """A few lines without a number are a slip. Words or fractions throughout may well be meant."""
+        lines, labels = self._entries.lines[rows], self._meaning.labels
+        absent = np.zeros(len(rows), bool)
+        if labels is not None and self._labels is not None:
+            absent |= np.isnan(self._labels[rows]).reshape(len(rows), -1).all(axis=1)
+            if not absent.all():
+                yield from syntax_findings("non-integer-label", lines[absent], lines, severity="warning")
+        if self._dialect.kind == "plain" and any(self._columns[1]):
+            odd = {text for text in set(self._columns[1]) if not _is_whole(text)}
+            flawed = np.fromiter(map(odd.__contains__, self._columns[1]), bool, len(rows))
+            yield from syntax_findings("non-integer-label", lines[flawed & ~absent], lines)
+
+
+def _is_whole(text: str) -> bool:
+    whole, _, fraction = text.removeprefix("-").partition(".")
+    return whole.isdigit() and not fraction.strip("0")
+
+
+def _rootless(root: Root) -> Iterator[Finding]:
+    if not root.found:
+        message = (
+            f"its paths lead nowhere from {root.folder or '.'}; give the folder they start from with --root"
+        )
+        yield Finding("file-missing", "warning", message, cause="no-root")
+
+
+def _litter(names: Sequence[str]) -> Iterator[Finding]:
+    for record, name in enumerate(names):
+        if (what := filenames.litter(name)) and not is_image_name(name):
+            yield Finding("stray-file", "error", f"is {what}, but the list names it as data", record=record)
