@@ -40,3 +40,37 @@ def found(report, *severities):
     """A report's findings as (rule, record) pairs; errors and warnings unless told otherwise."""
     wanted = severities or ("error", "warning")
     return [(finding.rule, finding.record) for finding in report.findings if finding.severity in wanted]
+
+
+def image_folder(folder, count=12, classes=("cat", "dog"), first_seed=0):
+    for index in range(count):
+        put(folder / classes[index % len(classes)] / f"{index:03}.jpg", image(first_seed + index))
+    return folder
+
+
+def numbered_hdf5(path, rows=100, shape=(4,), first=0, dtype="f4", **storage):
+    """Rows that hold their own number, so that any mix-up shows. A label is that number modulo 5."""
+    import h5py
+
+    numbers = np.arange(first, first + rows)
+    data = np.empty((rows, *shape), dtype)
+    data.T[...] = numbers
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file.create_dataset("data", data=data, **storage)
+        file["label"] = numbers % 5
+    return path
+
+
+def row_numbers(paths):
+    """The numbers in each shard of a `numbered_hdf5`, after checking that each row is whole and labelled."""
+    import h5py
+
+    shards = []
+    for path in paths:
+        with h5py.File(path) as file:
+            data, labels = file["data"][:].reshape(len(file["data"]), -1), file["label"][:]
+        assert (data == data[:, :1]).all()
+        assert (data[:, 0] % 5 == labels).all()
+        shards.append(data[:, 0].astype(int).tolist())
+    return shards

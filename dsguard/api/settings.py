@@ -24,9 +24,9 @@ def _known(package: str) -> Callable[[Any], str]:
     return values.one_of(names)
 
 
-_POSITIVE = ["batch_size", "world_size", "num_classes", "crop", "max_elems", "max_pixels", "jobs", "timeout", "max_records", "shards"]
 READERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(_POSITIVE, values.whole(1)),
+    **dict.fromkeys(["batch_size", "world_size", "num_classes", "crop", "jobs", "timeout"], values.whole(1)),
+    **dict.fromkeys(["max_elems", "max_pixels", "max_records", "shards"], values.whole(1)),
     **dict.fromkeys(["loader_workers", "expect_count", "seed"], values.whole(0)),
     **dict.fromkeys(["memory", "device_memory", "max_bytes", "buffer"], values.size),
     **dict.fromkeys(["drop_last", "separate", "quick", "no_cache", "progress"], values.flag),

@@ -11,7 +11,7 @@ from dsguard.model.records import Field
 def forms(fields: dict[str, Field], usable: Mask) -> tuple[Array, dict[int, str]]:
     """A code per record, 0 where it is unusable, and what the codes stand for."""
     fields = {name: field for name, field in fields.items() if not field.optional}
-    traits = [np.zeros(len(usable), np.int64)]
+    traits: list[Array] = [np.zeros(len(usable), np.int64)]
     for field in fields.values():
         if isinstance(field.column, Blobs):
             traits += [field.column.present, *(() if field.shapes is None else field.shapes.T)]

@@ -16,7 +16,8 @@ def as_text(result: ShardResult) -> str:
 
 
 def _lines(result: ShardResult) -> Iterator[str]:
-    whole = f"{plural(result.records, 'record')} in {plural(len(result.shards), f'{result.manifest.format} shard')}"
+    kind = f"{result.manifest.format} shard"
+    whole = f"{plural(result.records, 'record')} in {plural(len(result.shards), kind)}"
     if result.status == "already-written":
         yield f"Already done: {result.output} holds {whole} from this source and these options, all intact."
         return
@@ -52,6 +53,7 @@ def _dropped(result: ShardResult) -> Iterator[str]:
             f"{count:,} {rule}" for rule, count in Counter(e.rule for e in records).most_common()
         )
         listed = f" ({reasons}), listed in {NAME}" if records else ""
-        yield f"{'Would drop' if result.status == 'planned' else 'Dropped'} {plural(len(records), 'record')}{listed}."
+        verb = "Would drop" if result.status == "planned" else "Dropped"
+        yield f"{verb} {plural(len(records), 'record')}{listed}."
     for entry in [entry for entry in result.dropped if entry.record is None][:MOST_LISTED]:
         yield f"Kept only what could be read of {entry.file}: {entry.message}."

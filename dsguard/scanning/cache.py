@@ -121,7 +121,8 @@ class Cache:
             with self._database as database:
                 database.execute(
                     """DELETE FROM entries WHERE rowid IN (SELECT rowid FROM (
-                        SELECT rowid, sum(size + 200) OVER (ORDER BY used DESC, rowid DESC) AS newer FROM entries
+                        SELECT rowid, sum(size + 200) OVER (ORDER BY used DESC, rowid DESC) AS newer
+                        FROM entries
                     ) WHERE newer > ?)""",
                     [MAX_BYTES * 3 // 4],
                 )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase, translate
 from itertools import islice
 
-from braceexpand import UnbalancedBracesError, braceexpand
+from braceexpand import braceexpand
 
 from dsguard import storage, text
 from dsguard.errors import UsageError
@@ -72,7 +72,7 @@ def _expand(pattern: str) -> list[str]:
     store = storage.store(pattern)
     try:
         paths = list(islice(braceexpand(pattern, escape=False), MAX_EXPANSIONS + 1))
-    except UnbalancedBracesError:
+    except ValueError:
         paths = [pattern]
     if len(paths) > MAX_EXPANSIONS:
         raise UsageError(f"{pattern} names more than {MAX_EXPANSIONS:,} files; give their folder instead")

@@ -155,7 +155,7 @@ class LooseReading(Reading):
         labels = self._loose.labels
         if labels is not None and len(labels):
             lines = numbers.as_lines(labels)
-            facts.probes["label"] = numbers.probe(lines, np.isfinite(lines).all(axis=1), is_label=True)
+            facts.probes["label"] = numbers.probe(lines, np.isfinite(numbers.peaks(lines)), is_label=True)
             if (single := numbers.single_labels(labels)) is not None:
                 facts.columns[Fact.LABEL] = single
         return replace(self.part, records=facts.count), facts

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dsguard import text
 from dsguard.model.finding import Finding
 from dsguard.model.parts import Part
 from dsguard.model.splits import is_split_name, split_in
@@ -76,7 +75,7 @@ def _by_content(parts: list[Part]) -> list[list[Part]]:
         if part.signature is not None:
             kinds[part.format, part.name, part.split, part.signature].append(part)
     # A file too damaged to tell joins the majority, in its own place.
-    largest = set(map(id, max(kinds.values(), key=len, default=[])))
+    largest = {id(part) for alike in sorted(kinds.values(), key=len)[-1:] for part in alike}
     others = [alike for alike in kinds.values() if id(alike[0]) not in largest]
     return [[part for part in parts if part.signature is None or id(part) in largest], *others]
 
@@ -112,7 +111,3 @@ def split_of(path: str, top: str, own: str | None) -> str | None:
     folds = [word for word in dict.fromkeys(words) if word[-1].isdigit()]
     # The innermost name is the one to trust: train/val.rec is validation data.
     return "-".join(folds + [word for word in words if word not in folds][-1:]) or None
-
-
-def in_natural_order(parts: Sequence[Part]) -> list[Part]:
-    return sorted(parts, key=lambda part: text.natural(part.path))

@@ -92,7 +92,7 @@ def _lineage(path: str) -> Iterable[str]:
 
 def _sorted_out(tree: Tree, names: Sequence[str], hints: Hints, session: Session) -> Tree:
     doubtful = tuple(suffix for found in formats().values() for suffix in found.maybe_suffixes)
-    rest = []
+    rest: list[str] = []
     for name in names:
         (tree.images if name.lower().endswith(sniff.IMAGE_SUFFIXES) else rest).append(name)
     paths = {os.path.join(tree.top, name): name for name in sorted(rest)}

@@ -19,7 +19,8 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from dsguard import pulse, storage
 from dsguard.model.columns import Array, Blobs, Bytes, Column, Indices, row_bytes
-from dsguard.sharding.feeds import Cargo, Piece
+from dsguard.sharding.cargo import Cargo
+from dsguard.sharding.feeds import Piece
 from dsguard.sharding.rows import TAG, Rows, in_output_order
 
 ALIGNMENT = 8

@@ -24,9 +24,10 @@ from dsguard.sharding.workspace import Workspace, workspace
 from dsguard.version import __version__
 
 # These change how the work is done or shown, and never its result.
-INCIDENTAL = frozenset(
-    ["output", "buffer", "dry_run", "jobs", "cluster", "timeout", "progress", "no_cache", "quick", "fail_on", "expect_count", "drop_last"]
-)
+INCIDENTAL = (
+    "output", "buffer", "dry_run", "jobs", "cluster", "timeout", "progress", "no_cache", "quick", "fail_on",
+    "expect_count", "drop_last",
+)  # fmt: skip
 
 
 def run_shard(paths: Sequence[str], request: ShardOptions, session: Session) -> ShardResult:

@@ -107,8 +107,8 @@ class Job:
         """Write these shards, giving the checksums of each as it is finished."""
         route, pool = self._route, self.session.pool
         buckets = self._scatter(todo, space) if route.way == "buckets" else None
-        for file in route.files_to_cache:
-            storage.store(file).load_into_memory(file)
+        for path in route.files_to_cache:
+            storage.store(path).load_into_memory(path)
         spare = pool.size // min(len(todo), route.budget.workers) if route.one_machine else 1
 
         def task(position: int) -> ShardTask:

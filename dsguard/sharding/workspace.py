@@ -79,7 +79,7 @@ class Workspace(ABC):
         if not storage.exists(marker) or storage.read_bytes(marker) != job.encode():
             self.forget()
             self._store.write(marker, job.encode())
-        finished = {}
+        finished: dict[str, dict[str, str]] = {}
         for name in self._journal():
             with suppress(ValueError):
                 finished |= json.loads(storage.read_bytes(os.path.join(self.work, "done", name)))
@@ -114,7 +114,7 @@ class Workspace(ABC):
             free = shutil.disk_usage(place).free
         if needed > free:
             raise UnfinishedError(
-                f"{os.path.dirname(place) or '.'}: about {text.size(needed)} are needed, scratch files included, and "
+                f"{self.output}: about {text.size(needed)} are needed, scratch files included, and "
                 f"{text.size(free)} are free. Make room, or choose another place with -o."
             )
 

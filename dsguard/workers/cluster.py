@@ -60,7 +60,7 @@ class ClusterPool(Pool):
         most: int | None = None,
     ) -> Iterator[tuple[int, Result | Lost]]:
         waiting = enumerate(tasks)
-        # A task in reserve for each thread hides the round trip. --buffer holds per machine, so `most` is moot.
+        # A task in reserve for each thread hides the round trip. `most` protects one machine only.
         window = self._jobs or 2 * self.size
         running: dict[Any, int] = {}
         try:
