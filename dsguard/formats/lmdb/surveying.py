@@ -129,7 +129,8 @@ def _part(shelf: Shelf, blank: Part, meta_info: str | None = None, named: int = 
         return replace(blank, findings=(unchecked(f"the database {reason}"),), immovable=f"it {reason}")
     pages = shelf.pages
     listed = list(basicsr.lines_by_key(meta_info)) if meta_info else []
-    convention = conventions.infer(Keyspace(pages, shelf.leaves[shelf.sound]), by_name=bool(listed))
+    keyspace = Keyspace(pages, shelf.leaves[shelf.sound])
+    convention = conventions.infer(keyspace, by_name=bool(listed), damaged=shelf.damaged)
     convention = replace(convention, sorted=not shelf.tree.flags, beside_named=named > 0)
     described, roll, findings = (
         counts.Described(),

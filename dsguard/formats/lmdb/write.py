@@ -14,7 +14,7 @@ from dsguard.formats.labelled import ELSEWHERE, Labelled, labelled, reordered, u
 from dsguard.formats.lmdb import keys, metadata, store
 from dsguard.formats.lmdb.conventions import basicsr
 from dsguard.formats.lmdb.conventions.grouped import SCENE_TEXT
-from dsguard.formats.lmdb.layout import DATA_FILE, NAME, VALUE, Convention, Layout, Naming, Values
+from dsguard.formats.lmdb.layout import DATA_FILE, KEY, NAME, VALUE, Convention, Layout, Naming, Values
 from dsguard.model.columns import Blobs, Columns, Indices
 from dsguard.model.parts import Part, Span
 from dsguard.model.records import Batch, PixelOrder, Role
@@ -77,7 +77,17 @@ class Copies(Target):
         columns = [_blobs(block.columns, name) for name in self.convention.columns]
         if not columns[0].present.all():
             raise RefusedError("a value could not be read, so it cannot be copied; see `dsguard scan`")
+        for family, column in zip(self.convention.families, columns, strict=False):
+            if family.required and not column.present.all():
+                entry = keys.shown(family.prefix)
+                raise RefusedError(
+                    f"some records have no `{entry}` entry. Pass --drop-bad to leave them out."
+                )
         return columns
+
+    def recover(self, span: Span, batch: Batch) -> Columns:
+        columns = {name: batch.stored[name] for name in self.convention.columns}
+        return columns | {KEY: batch.keys} if self.convention.by_name and batch.keys else columns
 
 
 def _blobs(columns: Columns, name: str) -> Blobs:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -120,7 +121,9 @@ def _lines(numbers: list[int]) -> str:
 
 
 def repeated_keys(entries: Entries) -> Array:
-    keys = np.sort(entries.keys if entries.numbered else entries.keys.astype(np.dtypes.StringDType()))
+    if not entries.numbered:
+        return np.array([key for key, count in Counter(entries.keys.tolist()).items() if count > 1], object)
+    keys = np.sort(entries.keys)
     return np.unique(keys[1:][keys[1:] == keys[:-1]])
 
 

@@ -8,10 +8,10 @@ from dsguard.formats.lmdb.layout import Convention
 from dsguard.formats.lmdb.tree import Keyspace
 
 
-def infer(keyspace: Keyspace, *, by_name: bool) -> Convention:
+def infer(keyspace: Keyspace, *, by_name: bool, damaged: bool) -> Convention:
     """`by_name` says that a side file lists the keys."""
     outline = keys.outline(keyspace)
     known = tuple(entry.key for entry in metadata.well_known(keyspace))
-    if outline and not by_name and (convention := grouped.recognise(keyspace, outline)):
+    if outline and not by_name and (convention := grouped.recognise(keyspace, outline, damaged)):
         return replace(convention, metadata=tuple(entry.key for entry in outline.others))
     return single.recognise(keyspace, outline, known, by_name=by_name)

@@ -24,10 +24,12 @@ _TARGET = re.compile(rb"(?i)label|lbl|target|mask|text|caption|anno|^(?:y|gt|hr|
 _SAMPLED, _LARGEST_SAMPLE = 8, 1 << 24
 
 
-def recognise(keyspace: Keyspace, outline: Outline) -> Convention | None:
+def recognise(keyspace: Keyspace, outline: Outline, damaged: bool) -> Convention | None:
     if len(outline.others) > len(outline.families) + 4:
         return None
-    return _scene_text(keyspace, outline) or _stylegan(keyspace, outline) or _paired(keyspace, outline)
+    return (
+        _scene_text(keyspace, outline, damaged) or _stylegan(keyspace, outline) or _paired(keyspace, outline)
+    )
 
 
 def _has(outline: Outline, key: bytes | None) -> bool:
@@ -45,7 +47,7 @@ def _family(keyspace: Keyspace, prefix: bytes, *, required: bool = True) -> Fami
     return Family(prefix, shown(prefix).strip("-_/ ") or "data", role, required)
 
 
-def _scene_text(keyspace: Keyspace, outline: Outline) -> Convention | None:
+def _scene_text(keyspace: Keyspace, outline: Outline, damaged: bool) -> Convention | None:
     own = [family for family in (_IMAGE, _LABEL) if family.prefix in outline.families]
     counted = _has(outline, SCENE_TEXT.count_key)
     if not own or not (counted or len(_digits(outline, own[0].prefix)) == SCENE_TEXT.digits):
@@ -53,6 +55,8 @@ def _scene_text(keyspace: Keyspace, outline: Outline) -> Convention | None:
     first = _digits(outline, own[0].prefix)
     if own[0] is _IMAGE and _family(keyspace, _IMAGE.prefix).role is not Role.IMAGE and not counted:
         return None
+    # The labels come last, so a cut can take them all.
+    own = [_IMAGE, _LABEL] if damaged and own[0] is _IMAGE else own
     extras = sorted(outline.families.keys() - {family.prefix for family in own})
     return Convention(
         {1: f"scene-text {own[0].field}s alone", 2: SCENE_TEXT.title}[len(own)],
