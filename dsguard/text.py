@@ -24,6 +24,10 @@ def some(names: Sequence[str], most: int = 4) -> str:
     return ", ".join(names[:most]) + more
 
 
+def clipped(words: str, most: int) -> str:
+    return words if len(words) <= most else words[: most - 3] + "..."
+
+
 def natural(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts part2 before part10."""
     return [int(piece) if index % 2 else piece for index, piece in enumerate(_DIGITS.split(name))], name

@@ -35,13 +35,13 @@ class DataKeywords(RunKeywords, total=False):
     crop: Count
     max_elems: Count
     max_pixels: Count
+    memory: Size
     no_cache: bool | None
 
 
 class ScanKeywords(DataKeywords, total=False):
     drop_last: bool | None
     expect_count: Count
-    memory: Size
     device_memory: Size
     quick: bool | None
     fail_on: Literal["error", "warning"] | None

@@ -25,6 +25,7 @@ WorldSize = Annotated[Text, option("N", "Number of training processes.")]
 LoaderWorkers = Annotated[Text, option("N", "Data loader workers in each process.")]
 NumClasses = Annotated[Text, option("N", "Labels must lie in 0..N-1.")]
 Crop = Annotated[Text, option("N", "Images must be at least this high and wide.")]
+Memory = Annotated[Text, option("SIZE", "RAM of a training host.")]
 MaxPixels = Annotated[Text, option("N", "Most pixels in an image (default 178956970).")]
 Framework = Annotated[
     Text, option("FRAMEWORK", "Judge as caffe, mxnet, torch, tensorflow or dali would.", "--for")

@@ -22,7 +22,7 @@ def scan(
         Text, option("N", "The number of records that the training code assumes.")
     ] = None,
     crop: shared.Crop = None,
-    memory: Annotated[Text, option("SIZE", "RAM of a training host.")] = None,
+    memory: shared.Memory = None,
     device_memory: Annotated[Text, option("SIZE", "Memory of one accelerator.")] = None,
     max_elems: Annotated[Text, option("N", "Most elements in an array (default 2^31 - 1).")] = None,
     max_pixels: shared.MaxPixels = None,

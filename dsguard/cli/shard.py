@@ -36,6 +36,7 @@ def shard(
     framework: shared.Framework = None,
     num_classes: shared.NumClasses = None,
     crop: shared.Crop = None,
+    memory: shared.Memory = None,
     max_pixels: shared.MaxPixels = None,
     ignore: shared.Ignore = None,
     exclude: shared.Exclude = None,

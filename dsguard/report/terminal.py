@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dsguard.model.report import Report
 from dsguard.report.groups import Group, groups, place, verdict
-from dsguard.text import plural, printable
+from dsguard.text import clipped, plural, printable
 
 MOST_DATASETS = 12
 MOST_FIXES = 2
@@ -61,7 +61,7 @@ def _datasets(report: Report) -> Iterator[Line]:
                 f"  {kind:{widths[1]}}  {split:{widths[2]}}{'  ' * bool(widths[2])}{records:>{widths[3]}}  ",
                 "",
             ),
-            (_clipped("; ".join(details), 80), "dim"),
+            (clipped("; ".join(details), 80), "dim"),
         ]
     if rest := len(report.datasets) - len(shown):
         yield [(f"and {plural(rest, 'more dataset')}; --json lists them all", "dim")]
@@ -71,7 +71,10 @@ def _group(group: Group, most: int) -> Iterator[Line]:
     yield [(f"{group.severity} {group.rule}", group.severity), (f": {group.extent}", "")]
     examples = group.examples(most)
     for finding in examples:
-        yield [(f"  {_clipped(place(finding))}", "bold"), (f": {_clipped(finding.message)}", "")]
+        yield [
+            (f"  {clipped(place(finding), LONGEST_LINE)}", "bold"),
+            (f": {clipped(finding.message, LONGEST_LINE)}", ""),
+        ]
     if rest := len(group.findings) - len(examples):
         yield [(f"  and {rest:,} more; --json lists them all", "dim")]
     fixes = group.fixes
@@ -79,7 +82,3 @@ def _group(group: Group, most: int) -> Iterator[Line]:
         yield [("  fix: ", "dim"), (fix, "")]
     if (rest := len(fixes) - min(MOST_FIXES, most)) > 0:
         yield [(f"  and {plural(rest, 'more fix', 'more fixes')}", "dim")]
-
-
-def _clipped(words: str, most: int = LONGEST_LINE) -> str:
-    return words if len(words) <= most else words[: most - 3] + "..."

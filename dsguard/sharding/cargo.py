@@ -122,12 +122,16 @@ def resized(fields: dict[str, Field], to: Resize) -> dict[str, Field]:
 
 
 def _scaled(field: Field, row: int, to: Resize) -> Array:
-    """Height by width by channels, in RGB order."""
     from dsguard.images import pixels
 
     if field.role is Role.IMAGE:
         assert isinstance(field.column, Blobs)
         return pixels.resize(field.column.at(row), to.height, to.width)
+    return pixels.resize_array(raw_image(field, row), to.height, to.width).reshape(to.height, to.width, -1)
+
+
+def raw_image(field: Field, row: int) -> Array:
+    """Height by width by channels, in RGB order."""
     single = field[row : row + 1].dense()
     if single is None or single.dtype != np.uint8 or field.pixels is None:
         raise ValueError("its pixels are not bytes")
@@ -136,8 +140,7 @@ def _scaled(field: Field, row: int, to: Resize) -> Array:
         image = image[..., None]
     elif field.pixels.channels_first:
         image = image.transpose(1, 2, 0)
-    scaled = pixels.resize_array(np.ascontiguousarray(image), to.height, to.width)
-    return _swapped(scaled.reshape(to.height, to.width, -1), field.pixels)
+    return np.ascontiguousarray(_swapped(image, field.pixels))
 
 
 def _swapped(images: Array, order: PixelOrder) -> Array:

@@ -114,15 +114,15 @@ class Route:
             return [self._picked(first, stop) for first, stop in pairwise(self.blocks(shard))]
         first, stop = self.plan.bounds[shard : shard + 2]
         records = self.plan.records[first:stop]
-        return [*_pieces(self.dataset, records, np.arange(first, stop))]
+        return [*pieces(self.dataset, records, np.arange(first, stop))]
 
     def _picked(self, first: int, stop: int) -> Feed:
         records = self.plan.records[first:stop]
         owners = np.searchsorted(self.dataset.bounds, records, side="right") - 1
         by_owner = np.argsort(owners, kind="stable")
         groups = np.split(by_owner, np.flatnonzero(np.diff(owners[by_owner])) + 1)
-        pieces = [_pick(self.dataset, int(owners[rows[0]]), records[rows], first + rows) for rows in groups]
-        return pieces[0] if len(pieces) == 1 else Merge(pieces)
+        picked = [_pick(self.dataset, int(owners[rows[0]]), records[rows], first + rows) for rows in groups]
+        return picked[0] if len(picked) == 1 else Merge(picked)
 
     def places(self, shards: list[int]) -> Indices:
         """Each source record's place in the output, if it goes into one of these shards."""
@@ -136,11 +136,11 @@ class Route:
 def in_source_order(dataset: Dataset, places: Indices) -> Iterator[Piece]:
     """The pieces that hold every record that has a place."""
     records = np.flatnonzero(places != SKIP)
-    return _pieces(dataset, records, places[records])
+    return pieces(dataset, records, places[records])
 
 
-def _pieces(dataset: Dataset, records: Indices, places: Indices) -> Iterator[Piece]:
-    """`records` ascend."""
+def pieces(dataset: Dataset, records: Indices, places: Indices) -> Iterator[Piece]:
+    """What to read for some records, which ascend, to bring them to their places."""
     for index in range(dataset.locate(int(records[0]))[0], dataset.locate(int(records[-1]))[0] + 1):
         part, first = dataset.parts[index], dataset.bounds[index]
         if part.loose is not None:

@@ -104,12 +104,10 @@ def select(found: Discovery, request: ShardOptions, session: Session) -> list[So
     obstacles = [f for f in found.findings + read if f.rule == UNCHECKED or _is_unreadable(f)]
     obstacles = conclude(found.datasets, obstacles, replace(session.options, ignore=())).findings
     _stop_for(obstacles, request)
-    verdicts = (
-        conclude(found.datasets, rules.judge(found.datasets, session.options), session.options)
-        if judged
-        else None
-    )
-    unwanted = [f for f in (verdicts.findings if verdicts else []) if f.records and _is_unwanted(f, request)]
+    verdicts = rules.judge(found.datasets, session.options, in_full=request.drop) if judged else []
+    unwanted = [
+        f for f in verdicts if f.records and f.rule not in session.options.ignore and _is_unwanted(f, request)
+    ]
     unwanted += [finding for finding in obstacles if _is_unreadable(finding)]
     found.notes += _cautions(read, request)
     sources = [_without(dataset, unwanted, first=not index) for index, dataset in enumerate(found.datasets)]

@@ -1,6 +1,5 @@
 """Decide how a split is written: as a copy in its own format, or as a conversion."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -10,13 +9,12 @@ from dsguard import text
 from dsguard.errors import UsageError, missing_extra
 from dsguard.formats import formats
 from dsguard.formats.base import Format, Schema, Target
-from dsguard.model.columns import Indices
 from dsguard.model.dataset import Dataset
 from dsguard.model.options import ShardOptions
 from dsguard.model.parts import Part
 from dsguard.sharding.cargo import Cargo, Resize
-from dsguard.sharding.feeds import SAMPLE_RECORDS, SKIP, Piece
-from dsguard.sharding.routes import in_source_order
+from dsguard.sharding.feeds import SAMPLE_RECORDS, Piece
+from dsguard.sharding.routes import pieces
 from dsguard.sharding.source import Source
 from dsguard.workers import Pool
 
@@ -53,16 +51,11 @@ def prepare(source: Source, into: Format, request: ShardOptions, pool: Pool) -> 
     if cargo.resize is None and all(_written_as(part.format) is into for part in parts):
         task = into.name, parts, cargo, ()
     else:
-        first = next(_first_pieces(source.dataset, source.kept[:SAMPLE_RECORDS]))
+        sampled = source.kept[:SAMPLE_RECORDS]
+        first = next(pieces(source.dataset, sampled, np.arange(len(sampled))))
         task = into.name, first, cargo, next((part.classes for part in parts if part.classes), ())
     ((_, prepared),) = pool.insist(_make_target, lambda _: task, [f"preparing {source.dataset.path}"])
     return prepared
-
-
-def _first_pieces(dataset: Dataset, records: Indices) -> Iterator[Piece]:
-    places = np.full(dataset.records, SKIP)
-    places[records] = np.arange(len(records))
-    return in_source_order(dataset, places)
 
 
 def _make_target(task: tuple[str, list[Part] | Piece, Cargo, tuple[str, ...]]) -> tuple[Target, Cargo]:

@@ -64,7 +64,7 @@ import dsguard
 
 def state():
     handlers = [signal.getsignal(number) for number in signal.valid_signals()]
-    return handlers, list(warnings.filters), list(logging.root.handlers), Image.MAX_IMAGE_PIXELS, dict(os.environ)
+    return handlers, [*warnings.filters], [*logging.root.handlers], Image.MAX_IMAGE_PIXELS, dict(os.environ)
 
 def work():
     print(dsguard.scan({str(faulty)!r}, no_cache=True).bad_records(), flush=True)
@@ -72,7 +72,8 @@ def work():
 ImageFile.LOAD_TRUNCATED_IMAGES = True
 before = state()
 work()
-for host in threading.Thread(target=work), multiprocessing.get_context("fork").Process(target=work, daemon=True):
+daemon = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+for host in threading.Thread(target=work), daemon:
     host.start()
     host.join()
 dsguard.shard({str(faulty)!r}, to="hdf5", drop_bad=True, shards=2)

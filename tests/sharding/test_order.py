@@ -34,7 +34,7 @@ def buffer_shuffle(count, seed):
 
 
 def is_uniform(shuffle):
-    """Chi-squared tests, within five standard deviations: of all orders of 5, and of where 40 records land."""
+    """Chi-squared tests, to five standard deviations: of all orders of 5, and of where 40 records land."""
 
     def plausible(counts, freedom):
         expected = np.mean(counts)
