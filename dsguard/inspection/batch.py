@@ -48,7 +48,7 @@ def states(count: int, findings: Iterable[Finding], lost: Mask | None) -> Array:
     for finding in findings:
         if finding.severity == "error" or finding.rule == UNCHECKED:
             covered = state[finding.records.start : finding.records.stop]
-            np.maximum(covered, State.FAULTY if finding.severity == "error" else State.UNCHECKED, out=covered)
+            covered[:] = np.maximum(covered, State.FAULTY if finding.severity == "error" else State.UNCHECKED)
     if lost is not None:
         state[lost & (state != State.UNCHECKED)] = State.LOST
     return state
