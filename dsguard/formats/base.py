@@ -39,6 +39,8 @@ class Format:
     pixels: PixelOrder | None = None
     # False for a format whose datasets are whole folders, so that there is no file to survey.
     has_files: bool = True
+    # Whether a quick read can only guess each record's size, so that planning shards takes a whole read.
+    estimates_sizes: bool = False
     # The format that it is rewritten in when --to is not given, if not itself.
     copied_as: str | None = None
 

@@ -33,7 +33,7 @@ def _describe(fields: dict[str, Field], record: int) -> str:
     for name, field in sorted(fields.items()):
         if not isinstance(field.column, Blobs):
             shape = field.column.shape[1:]
-        elif field.column.sizes[record] >= 0:
+        elif field.nullable or field.column.sizes[record] >= 0:
             shape = () if field.shapes is None else tuple(field.shapes[record].tolist())
         else:
             continue

@@ -25,7 +25,8 @@ class SpanTask:
 
 
 def inspect_span(task: SpanTask) -> Facts:
-    span, quick = task.span, task.depth != "full"
+    span = task.span
+    quick = task.depth == "quick" or (task.depth == "count" and not formats()[span.format].estimates_sizes)
     reader = formats()[span.format].reader
     settings = ImageSettings(task.max_pixels, quick, task.bulk)
     pieces: list[Facts] = []

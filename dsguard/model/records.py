@@ -56,6 +56,8 @@ class Field:
     claimed: Bytes | None = None
     # Whether records may go without it, as with nulls in a table. It is then no part of their form.
     optional: bool = False
+    # The same, for a field that a schema promises. It is in every record's form, with a value or not.
+    nullable: bool = False
 
     def __getitem__(self, rows: slice | Indices | Mask) -> "Field":
         return replace(
