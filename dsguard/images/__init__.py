@@ -4,5 +4,5 @@
 DECODERS = ("simplejpeg", "pillow", "opencv-python-headless", "deflate")
 
 # A worker with this much to check, by either measure, gains more from the JPEG kernel than loading it costs.
-BULK_BYTES = 100_000_000
-BULK_RECORDS = 15_000
+BULK_BYTES = 60_000_000
+BULK_RECORDS = 5_000

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dsguard import sniff
-from dsguard.images.judge import judge
-from dsguard.model.columns import Blobs, Bytes
+from dsguard.images.encodings import jpeg
+from dsguard.images.judge import judge, judge_body
+from dsguard.images.kernel.records import SOUND
+from dsguard.images.terms import Header
+from dsguard.model.columns import Blobs, Bytes, Indices
 from dsguard.model.finding import Finding
 
 _UINT32_MAX, _UINT8_MAX = 2**32 - 1, 255
@@ -42,7 +46,10 @@ def check(
         np.zeros(count, np.uint8),
         np.zeros(count, np.uint8),
     )
-    for row in range(count):
+    waiting = np.ones(count, np.bool_)
+    if bulk and sniff.JPEG in verdicts.encoding:
+        waiting[_screen_jpegs(blobs, verdicts, max_pixels, before, quick=quick)] = False
+    for row in np.flatnonzero(waiting).tolist():
         before(row)
         header, finding = judge(bytes(blobs.at(row)), verdicts.encoding[row], max_pixels, quick=quick)
         verdicts.height[row] = min(header.height, _UINT32_MAX)
@@ -51,4 +58,30 @@ def check(
         verdicts.bits[row] = min(header.bits, _UINT8_MAX)
         if finding:
             verdicts.findings.append(replace(finding, record=row))
+    verdicts.findings.sort(key=lambda finding: finding.record or 0)
     return verdicts
+
+
+def _screen_jpegs(
+    blobs: Blobs, verdicts: Verdicts, max_pixels: int, before: Callable[[int], None], *, quick: bool
+) -> Indices:
+    """Fill in the verdicts on JPEGs whose picture data is certainly sound, and return their rows."""
+    from dsguard.images.kernel.screen import screen
+
+    rows: Indices = np.flatnonzero(verdicts.encoding == sniff.JPEG)
+    results = screen(blobs[rows], headers_only=quick)
+    sound = (results["outcome"] == SOUND) & (
+        results["height"].astype(np.int64) * results["width"] <= max_pixels
+    )
+    rows, results = rows[sound], results[sound]
+    verdicts.height[rows], verdicts.width[rows] = results["height"], results["width"]
+    verdicts.channels[rows], verdicts.bits[rows] = results["channels"], 8
+    annotated = [] if quick else np.flatnonzero(results["annotated"]).tolist()
+    for index in annotated:
+        row = int(rows[index])
+        before(row)
+        _, height, width, channels, _ = results[index].item()
+        data, header = bytes(blobs.at(row)), Header(height, width, channels, 8)
+        if finding := judge_body(data, "JPEG", header, max_pixels, partial(jpeg.inspect_extras, data)):
+            verdicts.findings.append(replace(finding, record=row))
+    return rows

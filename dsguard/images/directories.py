@@ -32,7 +32,8 @@ _SIGNATURES = {b"II*\0": "<I", b"MM\0*": ">I", b"II+\0": "<Q", b"MM\0+": ">Q"}
 class Directory:
     def __init__(self, data: bytes, at: int) -> None:
         self._data = data
-        self._order, self._word = order, word = _SIGNATURES[data[:4]]
+        pointer = _SIGNATURES[data[:4]]
+        self._order, self._word = order, word = pointer[0], pointer[1]
         self._room = room = struct.calcsize(word)
         (count,) = take(order + ("H" if word == "I" else "Q"), data, at)
         start = at + (2 if word == "I" else 8)

@@ -153,7 +153,8 @@ def inspect_extras(data: bytes) -> Inspection:
         flaws.append(_check_further_pictures(data, *index))
     if exif:
         flaws.append(metadata.check_exif(exif))
-    return Inspection(proven, next(filter(None, flaws), None))
+    flaw = next(filter(None, flaws), None)
+    return Inspection(proven and not flaw, flaw)
 
 
 def _trips_pillow(marker: int, body: bytes) -> bool:

@@ -71,7 +71,8 @@ def inspect(data: bytes, header: Header) -> Inspection:
         return Inspection()
     bits, colour, _, _, interlaced = data[24:29]
     frames = [_Frame(header.height, header.width)]
-    order, flaws, promised = [b"IHDR"], [], 0
+    order, promised = [b"IHDR"], 0
+    flaws: list[Flaw | None] = []
     proven = max(header.height, header.width) <= _MAX_SIDE
     for kind, body, intact in _chunks(data):
         if kind != order[-1] or kind != b"IDAT":
