@@ -1,0 +1,105 @@
+"""Files whose records can only be found by walking from one to the next: tar and TFRecord."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dsguard import storage, text
+from dsguard.formats import compression
+from dsguard.model.finding import Finding, unchecked
+from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS
+from dsguard.storage import File
+
+# A batch of this size is still in the processor's cache when it is checked.
+BATCH_BYTES = SPAN_BYTES // 4
+MAX_RECORD_BYTES = 512 << 20
+HEADER_READ = 8 << 10
+DATA_READ = 1 << 20
+
+
+def corrupt(message: str, offset: int | None = None) -> Finding:
+    return Finding("container-corrupt", "error", message, offset=offset)
+
+
+def too_large(size: int) -> Finding:
+    return unchecked(f"holds {text.size(size)}, over the limit of 512 MiB for one record")
+
+
+class Source:
+    """A file's content through a window that only moves forward."""
+
+    def __init__(self, file: File, codec: str | None, *, headers_only: bool) -> None:
+        self._file = file
+        self._pieces = compression.decompress(file, codec) if codec else None
+        self._ahead = BATCH_BYTES if storage.is_url(file.path) else HEADER_READ if headers_only else DATA_READ
+        self._start = 0
+        self._window = memoryview(b"")
+        # Why a compressed file's content ended early, once that is known.
+        self.fault: Finding | None = None
+
+    def view(self, offset: int, size: int) -> memoryview:
+        """Bytes from an offset, which stay valid; fewer than `size` only where the content ends."""
+        at = offset - self._start
+        if at + size > len(self._window):
+            if self._pieces is None:
+                self._window = self._file.array(offset, max(size, self._ahead)).data
+            else:
+                self._window = self._unpack(self._pieces, at, size)
+            self._start, at = offset, 0
+        return self._window[at : at + size]
+
+    def _unpack(self, pieces: Iterator[bytes], at: int, size: int) -> memoryview:
+        kept = [self._window[at:]]
+        reached = len(self._window)
+        try:
+            for piece in pieces:
+                if reached + len(piece) > at:
+                    kept.append(memoryview(piece)[max(at - reached, 0) :])
+                reached += len(piece)
+                if reached >= at + size:
+                    break
+        except compression.BrokenStreamError as error:
+            self.fault = corrupt(str(error))
+        except compression.BombError as error:
+            self.fault = unchecked(str(error))
+        return memoryview(b"".join(kept))
+
+    def ending(self, message: str, offset: int) -> Finding:
+        """The finding for content that stops too soon."""
+        return self.fault or corrupt(message, offset)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Part of a file, from the start of one record to the start of another or to the end."""
+
+    codec: str | None = None
+    start: int = 0
+    stop: int | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.start and self.stop is None
+
+
+class Cut(NamedTuple):
+    stretch: Stretch
+    nbytes: int
+    records: int
+
+
+def is_worth_cutting(file: File, codec: str | None) -> bool:
+    """Walking the headers first would unpack a compressed file twice, and fetch a remote one twice."""
+    return codec is None and file.size > SPAN_BYTES and not storage.is_url(file.path)
+
+
+def cuts(lots: Iterable[tuple[int, int]], size: int) -> list[Cut]:
+    """Join runs of records, each given as its offset and count, into stretches of about a span."""
+    made = []
+    start = records = 0
+    for offset, count in lots:
+        if count and records and (offset - start >= SPAN_BYTES or records >= SPAN_RECORDS):
+            made.append(Cut(Stretch(None, start, offset), offset - start, records))
+            start, records = offset, 0
+        records += count
+    return [*made, Cut(Stretch(None, start), size - start, records)]

@@ -1,0 +1,164 @@
+"""Decode members by the end of their names, as webdataset would. Nothing is ever unpickled."""
+
+import io
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy
+
+from dsguard import sniff
+from dsguard.formats import compression, meanings
+from dsguard.model.columns import MISSING, Blobs
+from dsguard.model.finding import Finding
+from dsguard.model.records import Field, Role
+
+CLASS_SUFFIXES = ("cls", "cls2")
+TEXT_SUFFIXES = ("txt", "text", "transcript")
+JSON_SUFFIXES = ("json", "jsn")
+# Larger values are passed as they are, since decoding them takes many times their size.
+MAX_DECODED_BYTES = 16 << 20
+
+Decoded = tuple[dict[str, Field], list[Finding]]
+
+
+class NpyHeader(NamedTuple):
+    length: int
+    dtype: np.dtype[np.generic]
+    shape: tuple[int, ...]
+    fortran: bool
+
+
+def npy_header(value: bytes | memoryview) -> NpyHeader | None:
+    if len(value) < 12 or value[:6] != npy.MAGIC_PREFIX:
+        return None
+    width = 2 if value[6] == 1 else 4
+    return _parse_npy(
+        bytes(value[: 8 + width + min(int.from_bytes(value[8 : 8 + width], "little"), 1 << 16)])
+    )
+
+
+@lru_cache(maxsize=1024)
+def _parse_npy(header: bytes) -> NpyHeader | None:
+    read = npy.read_array_header_1_0 if header[6] == 1 else npy.read_array_header_2_0
+    try:
+        shape, fortran, dtype = read(io.BytesIO(header[8:]))
+    except Exception:  # NumPy hands the text to Python's parser, which fails in many ways.
+        return None
+    return NpyHeader(len(header), dtype, shape, fortran) if all(0 <= side < 2**62 for side in shape) else None
+
+
+def decode(name: str, values: Blobs, *, is_label: bool, is_regular: bool) -> Decoded:
+    """The fields that a column of members stands for. Findings name the column."""
+    suffix = name.rpartition(".")[2]
+    if encoding := sniff.encoding_named(f".{suffix}"):
+        return {name: Field(Role.IMAGE, values, claimed=np.full(len(values), encoding, np.uint8))}, []
+    if suffix == "npy":
+        return _arrays(name, values, Role.LABEL if is_label else Role.ARRAY, is_regular=is_regular)
+    if suffix in CLASS_SUFFIXES or is_label:
+        return _classes(name, values)
+    role, parse = (Role.TEXT, _json) if suffix in JSON_SUFFIXES else (Role.BYTES, None)
+    if suffix in TEXT_SUFFIXES:
+        role, parse = Role.TEXT, _text
+    elif suffix == "gz":
+        parse = _gzip
+    return {name: Field(role, values)}, list(_failures(name, values, parse)) if parse else []
+
+
+def _json(value: memoryview) -> None:
+    json.loads(bytes(value))
+
+
+def _text(value: memoryview) -> None:
+    str(value, "utf-8")
+
+
+def _gzip(value: memoryview) -> None:
+    compression.gunzip(value, MAX_DECODED_BYTES)
+
+
+def _failures(name: str, values: Blobs, parse: Callable[[memoryview], None]) -> Iterator[Finding]:
+    rows = np.flatnonzero(values.present & (values.sizes <= MAX_DECODED_BYTES))
+    for row, value in zip(rows.tolist(), values[rows], strict=True):
+        try:
+            parse(value)
+        except (ValueError, RecursionError) as error:
+            yield _undecodable(name, row, f"does not decode ({error})")
+
+
+def _undecodable(name: str, row: int, what: str) -> Finding:
+    return Finding("shape-mismatch", "error", f"its .{name} {what}", record=row, array=name, cause="payload")
+
+
+def _classes(name: str, values: Blobs) -> Decoded:
+    classes, findings = np.zeros(len(values), np.int64), []
+    present = values.present
+    rows = np.flatnonzero(present)
+    for row, value in zip(rows.tolist(), values[rows], strict=True):
+        try:
+            classes[row] = int(value)
+        except (ValueError, OverflowError):
+            present[row] = False
+            message = f"its .{name} is no integer: it {sniff.describe(value, len(value))}"
+            findings.append(
+                Finding("label-range", "error", message, record=row, array=name, cause="not-a-number")
+            )
+    column = Blobs(classes.view(np.uint8), 8 * np.arange(len(classes)), np.where(present, 8, MISSING))
+    return {
+        name: meanings.numbers(Role.LABEL, column, "int64", np.empty((len(classes), 0), np.int64))
+    }, findings
+
+
+def _arrays(name: str, values: Blobs, role: Role, *, is_regular: bool) -> Decoded:
+    kinds: dict[tuple[str, int], dict[int, NpyHeader]] = defaultdict(dict)
+    findings = []
+    for row in np.flatnonzero(values.present).tolist():
+        value = values.at(row)
+        header = npy_header(value)
+        if header is None:
+            findings.append(
+                _undecodable(name, row, f"is no NumPy array: it {sniff.describe(value, len(value))}")
+            )
+        elif header.dtype.kind not in "biufc":
+            kinds["", 0][row] = header
+        elif (wanted := prod(header.shape) * header.dtype.itemsize) > len(value) - header.length:
+            what = f"has {len(value) - header.length:,} bytes of data, but its shape takes {wanted:,}"
+            findings.append(_undecodable(name, row, what))
+        else:
+            kinds[header.dtype.str, len(header.shape)][row] = header
+    fields: dict[str, Field] = {}
+    for (dtype, axes), headers in sorted(kinds.items(), key=lambda kind: -len(kind[1])):
+        own = f"{name} as {axes}-D {np.dtype(dtype or object)}" if fields else name
+        chosen = [values.at(row) if row in headers else None for row in range(len(values))]
+        if dtype:
+            fields |= _numbers(own, chosen, headers, role, is_regular=is_regular)
+        else:
+            fields[own] = Field(Role.BYTES, Blobs.of(chosen))
+    return fields, findings
+
+
+def _numbers(
+    name: str, values: list[memoryview | None], headers: dict[int, NpyHeader], role: Role, *, is_regular: bool
+) -> dict[str, Field]:
+    first = next(iter(headers.values()))
+    shapes = np.zeros((len(values), len(first.shape)), np.int64)
+    shapes[list(headers)] = [header.shape for header in headers.values()]
+    data = Blobs.of(value and _elements(value, headers[row]) for row, value in enumerate(values))
+    fields = {name: meanings.numbers(role, data, first.dtype.str, shapes if is_regular else None)}
+    if not is_regular and len(first.shape) > 1:
+        sizes = np.full(len(shapes), shapes[0].nbytes)
+        fields[f"{name}.shape"] = meanings.extra(
+            Blobs.end_to_end(shapes.view(np.uint8).ravel(), sizes), "int64"
+        )
+    return fields
+
+
+def _elements(value: memoryview, header: NpyHeader) -> bytes | memoryview:
+    data = value[header.length : header.length + prod(header.shape) * header.dtype.itemsize]
+    if header.fortran and data:
+        return np.frombuffer(data, header.dtype).reshape(header.shape, order="F").tobytes()
+    return data
