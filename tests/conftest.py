@@ -50,3 +50,10 @@ def sabotage(tmp_path_factory, monkeypatch):
         monkeypatch.setenv("PYTHONPATH", str(folder))
 
     return install
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    from tests.storage.s3 import serve
+
+    yield from serve(monkeypatch)

@@ -1,0 +1,72 @@
+import json
+
+import numpy as np
+import pytest
+
+import dsguard
+from dsguard import UnfinishedError, UsageError
+from dsguard.sharding import order
+from tests.builders import cut, found, image, image_folder, numbered_hdf5, put, row_numbers
+from tests.storage.s3 import SECRET
+
+
+def test_every_format_gives_the_findings_that_it_gives_locally(bucket, tmp_path):
+    photos = image_folder(tmp_path / "data/photos")
+    put(photos / "dog/003.jpg", cut(image(3)))
+    for target in "hdf5", "lmdb", "recordio", "webdataset", "tfrecord", "parquet", "list":
+        dsguard.shard(photos, to=target, output=tmp_path / "data" / target)
+    url = bucket.upload(tmp_path / "data", "data")
+    local, remote = dsguard.scan(tmp_path / "data"), dsguard.scan(url)
+    assert found(remote, "error") == found(local, "error") == [("image-undecodable", 7)] * 8
+    assert dsguard.scan(url).cached == 8 * 12
+
+
+def test_a_listing_of_several_pages_and_a_changed_etag(bucket):
+    for index in range(1003):
+        bucket.put(f"many/{index:04}.png", b"" if index == 1001 else image(index, "PNG", 2, 2))
+    assert found(dsguard.scan(f"{bucket.url}/many")) == [("image-undecodable", 1001)]
+    bucket.put("many/0007.png", bytes(len(image(7, "PNG", 2, 2))))
+    report = dsguard.scan(f"{bucket.url}/many")
+    assert (report.bad_records(), report.cached) == ([7, 1001], 1002)
+
+
+def test_a_passing_failure_is_retried_and_a_lasting_one_is_unchecked(bucket, tmp_path, cli):
+    numbered_hdf5(tmp_path / "data/a.h5")
+    image_folder(tmp_path / "data/photos", 4)
+    url = bucket.upload(tmp_path / "data", "data")
+    failures = iter([503, 503])
+    bucket.fail = lambda method, path: path.endswith("a.h5") and next(failures, None)
+    assert dsguard.scan(url, no_cache=True).ok
+    assert next(failures, None) is None
+    bucket.fail = lambda method, path: method == "GET" and path.endswith(("a.h5", "001.jpg")) and 403
+    run = cli("scan", url, "--json")
+    assert (run.returncode, [f["rule"] for f in json.loads(run.stdout)["findings"]]) == (3, ["unchecked"] * 2)
+    assert SECRET not in run.stdout + run.stderr
+
+
+def test_sharding_resumes_and_writes_the_manifest_last(bucket, tmp_path):
+    bucket.put("in/a.h5", numbered_hdf5(tmp_path / "a.h5").read_bytes())
+    source, output = f"{bucket.url}/in/a.h5", f"{bucket.url}/in/a.shards"
+    bucket.fail = lambda method, path: method == "PUT" and path.endswith("00002-of-00003.h5") and 403
+    with pytest.raises(UnfinishedError):
+        dsguard.shard(source, shards=3, shuffle=True, jobs=1)
+    assert "dsguard.json" not in bucket.keys("in/a.shards")
+    with pytest.raises(UsageError, match="unfinished"):
+        dsguard.verify(output)
+    assert not dsguard.scan(output).ok
+    bucket.fail = lambda method, path: None
+    assert dsguard.shard(source, shards=3, shuffle=True).resumed == 2
+    assert dsguard.shard(source, shards=3, shuffle=True).status == "already-written"
+    assert dsguard.verify(output, against=source).findings == []
+    copy = bucket.download("in/a.shards", tmp_path / "copy")
+    assert (
+        np.concatenate(row_numbers(sorted(copy.glob("*.h5")))).tolist() == order.permutation(100, 0).tolist()
+    )
+    assert SECRET not in (copy / "dsguard.json").read_text()
+
+
+def test_other_peoples_objects_are_never_replaced(bucket, tmp_path):
+    bucket.put("out/precious", b"data")
+    with pytest.raises(UsageError, match="exists"):
+        dsguard.shard(numbered_hdf5(tmp_path / "a.h5"), output=f"{bucket.url}/out")
+    assert bucket.keys("out") == ["precious"]

@@ -1,0 +1,81 @@
+"""A real Dask scheduler with two worker processes, on loopback."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pytest
+
+import dsguard
+from tests.builders import found, numbered_hdf5, snapshot
+from tests.scanning.test_crashes import DECODER, poisoned
+
+# The first task that reads part_2.h5 takes its whole Dask worker down with it.
+KILL_A_DASK_WORKER = """
+    opener = os.open
+    def deadly(path, *args, **options):
+        if str(path).endswith("part_2.h5") and os.path.exists({armed!r}):
+            os.unlink({armed!r})
+            os.kill(os.getppid(), signal.SIGKILL)
+        return opener(path, *args, **options)
+    os.open = deadly
+"""
+
+
+@pytest.fixture
+def cluster(tmp_path_factory, sabotage):
+    folder = tmp_path_factory.mktemp("dask")
+    armed, file = folder / "armed", folder / "scheduler.json"
+    sabotage(DECODER.format(fault="os.abort()") + KILL_A_DASK_WORKER.format(armed=str(armed)))
+    common = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        file,
+    ]
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            command = [sys.executable, "-m", "dask", *arguments, *common]
+            process = stack.enter_context(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        start("scheduler", "--port", "0")
+        workers = [
+            start("worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder) for _ in range(2)
+        ]
+        deadline = time.monotonic() + 60
+        while not (file.exists() and file.read_text().endswith("}")) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        yield json.loads(file.read_text())["address"], armed, workers
+
+
+def test_results_equal_a_local_runs_through_crashes_and_a_lost_worker(bucket, cluster, tmp_path, monkeypatch):
+    address, armed, workers = cluster
+    monkeypatch.chdir(tmp_path)
+    poisoned(tmp_path / "data/photos")
+    for index in range(4):
+        numbered_hdf5(tmp_path / f"data/rows/part_{index}.h5", 200, first=200 * index)
+    report = dsguard.scan("data", cluster=address, no_cache=True)
+    assert found(report, "error") == [("image-undecodable", 2), ("image-undecodable", 9)]
+    assert report.to_json() == dsguard.scan("data", no_cache=True).to_json()
+
+    options = {"shards": 3, "shuffle": True, "no_cache": True}
+    dsguard.shard("data/rows", output="local", **options)
+    armed.touch()
+    dsguard.shard("data/rows", output="spread", cluster=address, **options)
+    assert sorted(worker.poll() is None for worker in workers) == [False, True]
+    assert dsguard.verify("spread", against="data/rows", cluster=address).ok
+    unmoved = {"shards.txt": None}
+    assert snapshot(tmp_path / "spread") | unmoved == snapshot(tmp_path / "local") | unmoved
+
+    source = bucket.upload(tmp_path / "data/rows", "rows")
+    result = dsguard.shard(source, cluster=address, **options)
+    assert result.shards == dsguard.shard("data/rows", output="local", **options).shards
+    assert not any("partial" in key for key in bucket.keys("rows.shards"))
