@@ -8,7 +8,7 @@ import numpy as np
 from dsguard import text
 from dsguard.errors import RefusedError
 from dsguard.formats.base import Block, Schema
-from dsguard.formats.carried import Carried, carried
+from dsguard.formats.carried import Carried, carried, values_of
 from dsguard.model.columns import Array, Blobs, Columns
 from dsguard.model.records import PixelOrder, Role
 
@@ -35,7 +35,7 @@ class Labelled:
         return self.values(self.main, block)
 
     def values(self, field: Carried, block: Block) -> Blobs:
-        values = field.values(block.columns[field.name])
+        values = values_of(block.columns[field.name])
         if not values.present.all():
             raise RefusedError(f"some records have no {field.name}, and {self.holder} needs one; {ELSEWHERE}")
         return values

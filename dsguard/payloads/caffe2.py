@@ -11,7 +11,7 @@ from dsguard import sniff
 from dsguard.model.columns import Blobs
 from dsguard.model.finding import Finding
 from dsguard.model.records import Content, Field, PixelOrder, Role
-from dsguard.payloads import wire
+from dsguard.payloads import labels, wire
 
 TENSOR_TAG = 0x0A
 IMAGE = "image"
@@ -93,10 +93,11 @@ def content(values: Blobs, kinds: tuple[str, ...]) -> Content:
     )
     labelled = len(kinds) > 1 and kinds[1] not in ("", IMAGE)
     if labelled:
-        fields["label"] = _labels([tensors[1] if tensors else None for tensors in records], kinds[1])
+        given = _data([tensors[1] if tensors else None for tensors in records])
+        fields |= labels.label_fields(given, kinds[1], labels.usual_width(given, kinds[1]))
     more = np.array([len(tensors) > 1 + labelled for tensors in records], bool)
     if len(kinds) > 1 + labelled or more.any():
-        fields["other_tensors"] = Field(Role.BYTES, wire.only(values, more))
+        fields["other_tensors"] = Field(Role.BYTES, wire.only(values, more), optional=True)
     return Content(fields, findings)
 
 
@@ -124,13 +125,3 @@ def _raw(images: list[_Tensor | None], dtype: str) -> Field:
     shapes = np.array([(*image.dims, 1)[:3] if image else (0, 0, 0) for image in images]).reshape(-1, 3)
     pixels = PixelOrder(channels_first=False, bgr=True) if dtype == "uint8" else None
     return Field(Role.ARRAY, _data(images), dtype, shapes, pixels)
-
-
-def _labels(labels: list[_Tensor | None], dtype: str) -> Field:
-    data = _data(labels)
-    widths = np.maximum(data.sizes, 0) // np.dtype(dtype).itemsize
-    width = int(widths.max(initial=1))
-    if (widths[data.present] != width).any():
-        return Field(Role.LABEL, data, dtype, widths[:, None])
-    lines = wire.leading(data, width * np.dtype(dtype).itemsize).view(dtype)
-    return Field(Role.LABEL, lines[:, 0] if width == 1 else lines)

@@ -35,7 +35,9 @@ class Datums:
     def plausible(self) -> Mask:
         """Every field is optional, so parsing alone proves little."""
         described = self.encoded & self.data.present | (self.shapes > 0).all(axis=1)
-        mask: Mask = self.parsed & (described | (self.floats.sizes > 0) | (sniff.encodings_of(self.data) > 0))
+        mask: Mask = self.parsed & (described | (self.floats.sizes > 0))
+        doubtful = self.parsed & ~mask
+        mask[doubtful] = sniff.encodings_of(self.data[doubtful]) > 0
         return mask
 
     def holding(self) -> dict[str, Mask]:
@@ -60,9 +62,10 @@ class _Cursor:
 
     def number(self, tag: int) -> tuple[Indices, Mask]:
         there = (wire.numbers_at(self.buffer, self.at, "u1") == tag) & (self.at < self.ends)
-        numbers, after = np.zeros(len(there), np.int64), self.at.copy()
-        numbers[there], after[there] = wire.varints_at(self.buffer, self.at[there] + 1)
-        self.at = after
+        if not there.any():
+            return np.zeros(len(there), np.int64), there
+        numbers, after = wire.varints_at(self.buffer, self.at + 1, there)
+        self.at = np.where(there, after, self.at)
         return numbers, there
 
     def blobs(self, tag: int) -> Blobs:
@@ -135,8 +138,8 @@ def content(values: Blobs, usual: tuple[str, ...]) -> Content:
             Role.ARRAY, wire.only(datums.data, holding[RAW] & sized[RAW]), "uint8", shapes[RAW], PIXELS
         ),
         FLOATS: _float_field(datums, holding, sized[FLOATS]),
-        LABEL: Field(Role.LABEL, datums.labels),
-        REST: Field(Role.BYTES, wire.only(datums.rest, holding[REST])),
+        LABEL: Field(Role.LABEL, datums.labels, optional=True),
+        REST: Field(Role.BYTES, wire.only(datums.rest, holding[REST]), optional=True),
     }
     names = [*usual, *(name for name, rows in holding.items() if name not in usual and rows.any())]
     floats_alone = holding[FLOATS] & ~holding[IMAGE] & ~holding[RAW]

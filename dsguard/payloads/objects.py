@@ -140,7 +140,7 @@ def content(values: Blobs, where: Plan) -> Content:
         fields["label"] = Field(Role.LABEL, np.array([r.get(where.label, 0) for r in sound], np.int64))
     more = np.array([len(record) > len(fields) for record in sound], bool)
     if where.more or more.any():
-        fields["other_values"] = Field(Role.BYTES, wire.only(values, more | where.more))
+        fields["other_values"] = Field(Role.BYTES, wire.only(values, more | where.more), optional=True)
     return Content(fields, findings)
 
 

@@ -1,28 +1,32 @@
 """Reading and building small binary structures for many records at once."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, repeat
+from collections.abc import Iterator
 
 import numpy as np
 
 from dsguard.model.columns import MISSING, Array, Blobs, Bytes, Indices, Mask, row_bytes
 
 LONGEST_VARINT = 10
+_WORTH_A_PASS, _LONGEST_GATHERED = 48, 4096
 
 
 def numbers_at(buffer: Bytes, offsets: Indices, dtype: str | np.dtype[np.generic]) -> Array:
     """The value of this type at each offset, aligned or not; arbitrary where it would leave the buffer."""
-    places = len(buffer) - np.dtype(dtype).itemsize + 1
-    if places <= 0:
+    if len(buffer) < np.dtype(dtype).itemsize:
         return np.zeros(len(offsets), dtype)
-    overlapping: Array = np.ndarray(places, dtype, buffer.data, strides=(1,))
-    return overlapping[np.clip(offsets, 0, places - 1)]
+    values = _everywhere(buffer, dtype)
+    return values[np.minimum(np.maximum(offsets, 0), len(values) - 1)]
 
 
-def varints_at(buffer: Bytes, offsets: Indices) -> tuple[Indices, Indices]:
-    """Protobuf varints, and the offsets after them."""
+def _everywhere(buffer: Bytes, dtype: str | np.dtype[np.generic]) -> Array:
+    """A view with a value starting at every byte."""
+    return np.ndarray(len(buffer) - np.dtype(dtype).itemsize + 1, dtype, buffer.data, strides=(1,))
+
+
+def varints_at(buffer: Bytes, offsets: Indices, there: Mask) -> tuple[Indices, Indices]:
+    """Protobuf varints, or 0 where none is `there`, and the offsets after them."""
     values, ends = np.zeros(len(offsets), np.int64), offsets.copy()
-    going = np.ones(len(offsets), bool)
+    going = there
     for shift in range(0, 7 * LONGEST_VARINT, 7):
         byte = numbers_at(buffer, ends, "u1") * going
         values |= (byte & 0x7F).astype(np.int64) << shift
@@ -90,8 +94,11 @@ def spread(values: Blobs, rows: Indices, count: int) -> Blobs:
 
 
 def replaced(values: Blobs, rows: Indices, others: Blobs) -> Blobs:
+    """The values, with the others in place of those at `rows`, which ascend."""
     if not len(rows):
         return values
+    if len(rows) == len(values):
+        return others
     order = np.arange(len(values))
     order[rows] = len(values) + np.arange(len(rows))
     return Blobs.concatenate([values, others])[order]
@@ -99,10 +106,29 @@ def replaced(values: Blobs, rows: Indices, others: Blobs) -> Blobs:
 
 def joined(*pieces: Blobs | bytes) -> Blobs:
     """Each record's pieces end to end. Plain bytes go into every record; at least one piece is a column."""
-    columns: list[Iterable[bytes | memoryview]] = [repeat(p) if isinstance(p, bytes) else p for p in pieces]
-    sizes = sum(len(p) if isinstance(p, bytes) else np.maximum(p.sizes, 0) for p in pieces)
-    data = b"".join(chain.from_iterable(zip(*columns, strict=False)))
-    return Blobs.end_to_end(np.frombuffer(data, np.uint8), np.asarray(sizes))
+    count = next(len(piece) for piece in pieces if isinstance(piece, Blobs))
+    columns = [Blobs.of([p])[np.zeros(count, np.int64)] if isinstance(p, bytes) else p for p in pieces]
+    sizes = np.sum([np.maximum(column.sizes, 0) for column in columns], axis=0)
+    whole = Blobs.end_to_end(np.empty(sizes.sum(), np.uint8), sizes)
+    starts = whole.starts
+    for column in columns:
+        taken = np.maximum(column.sizes, 0)
+        _copy(column.buffer, column.starts, whole.buffer, starts, taken)
+        starts = starts + taken
+    return whole
+
+
+def _copy(source: Bytes, froms: Indices, target: Bytes, tos: Indices, sizes: Indices) -> None:
+    """Values of one size are copied together, if there are many of that size."""
+    distinct = np.unique(sizes)
+    if len(distinct) * _WORTH_A_PASS <= len(sizes) and distinct[-1] <= _LONGEST_GATHERED:
+        for size in distinct[distinct > 0].tolist():
+            rows, whole = sizes == size, f"V{size}"
+            _everywhere(target, whole)[tos[rows]] = _everywhere(source, whole)[froms[rows]]
+        return
+    given, wanted = source.data, target.data
+    for start, to, size in zip(froms.tolist(), tos.tolist(), sizes.tolist(), strict=True):
+        wanted[to : to + size] = given[start : start + size]
 
 
 def lots(sizes: Indices, nbytes: int) -> Iterator[slice]:

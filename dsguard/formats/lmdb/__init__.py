@@ -20,7 +20,7 @@ class Lmdb(Format):
         layout: Layout = part.layout
         if offsets is None or not part.seekable:
             return None
-        where = Picked(layout.geometry, layout.convention, offsets)
+        where = Picked(layout.geometry, layout.convention, offsets, layout.node_bytes)
         return Span(NAME, layout.file, where, len(offsets) * layout.usual_bytes, len(offsets))
 
 

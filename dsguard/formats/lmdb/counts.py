@@ -14,8 +14,8 @@ from dsguard.model.digests import Digests, digests
 from dsguard.model.finding import Finding
 
 _NAMED = 4
-# A value this short, or shorter than a byte per record, cannot say something about each record.
-_SHORT_VALUE = 1024
+# A value shorter than this, or than a byte per record, is not taken to describe each record.
+_SHORT_VALUE = 16
 
 
 @dataclass
@@ -90,7 +90,7 @@ def describe(keyspace: Keyspace, convention: Convention, records: int) -> Descri
             described.counts[key], described.rebuilt[key] = count
         elif key == metadata.KEY_LIST and (listed := metadata.keys_in(value)):
             described.listed, described.rebuilt[key] = listed
-        elif key in (*metadata.COUNT_KEYS, metadata.KEY_LIST) or len(value) > max(_SHORT_VALUE, records):
+        elif key in (*metadata.COUNT_KEYS, metadata.KEY_LIST) or len(value) >= max(_SHORT_VALUE, records):
             described.obscure.append(key)
         else:
             described.rebuilt[key] = value

@@ -115,6 +115,7 @@ class Picked:
     convention: Convention
     # Of the records' nodes in the file.
     offsets: Indices
+    node_bytes: int
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,8 @@ class Layout:
     geometry: Geometry
     convention: Convention
     usual_bytes: int
+    # Enough for most nodes.
+    node_bytes: int
     # How to write each metadata entry again: metadata.Rebuilt, by key.
     rebuilt: dict[bytes, Any]
     # BasicSR's meta_info.txt.

@@ -18,8 +18,6 @@ NODE = np.dtype([("size", "<u4"), ("flags", "<u2"), ("key_size", "<u2")])
 _PAGE_NUMBER_BYTES = 8
 # Ranges this close are read as one: a call costs about as much as copying these bytes.
 _SKIPPABLE = 1 << 13
-# Enough for most nodes whose value lies in overflow pages.
-_USUAL_NODE = 256
 
 
 @dataclass(frozen=True)
@@ -88,10 +86,10 @@ class Pages:
         offsets = np.repeat(numbers, taken) * page_size + within
         return self._parse(loaded.buffer, starts + within, room, offsets, kind), counts
 
-    def nodes_at(self, offsets: Indices) -> Nodes:
-        """Leaf nodes anywhere in the file."""
+    def nodes_at(self, offsets: Indices, expected: int) -> Nodes:
+        """Leaf nodes anywhere in the file. One of more than `expected` bytes takes a second read."""
         room = self.geometry.page_size - offsets % self.geometry.page_size
-        loaded = self.file.gather(offsets, np.minimum(room, _USUAL_NODE))
+        loaded = self.file.gather(offsets, np.minimum(room, expected))
         nodes = self._parse(loaded.buffer, loaded.starts, loaded.sizes, offsets, LEAF)
         longer = np.flatnonzero(~nodes.sound)
         if not len(longer):

@@ -30,7 +30,9 @@ def read(span: Span, quick: bool) -> Iterator[Batch]:
     with storage.open_file(span.file) as file:
         pages = Pages(file, where.geometry)
         if isinstance(where, Picked):
-            yield from _batches(pages, where.convention, [pages.nodes_at(where.offsets)], quick)
+            yield from _batches(
+                pages, where.convention, [pages.nodes_at(where.offsets, where.node_bytes)], quick
+            )
         else:
             yield from _read_leaves(pages, where, quick)
 

@@ -44,6 +44,15 @@ class Shelf:
         claimed = (self.tree.leaf_pages + self.tree.overflow_pages) * self.pages.geometry.page_size
         return min(claimed, self.pages.file.size)
 
+    @property
+    def entry_bytes(self) -> int:
+        return self.nbytes // max(self.tree.entries, 1) + 1
+
+    @property
+    def node_bytes(self) -> int:
+        page_size = self.pages.geometry.page_size
+        return min(self.tree.leaf_pages * page_size // max(self.tree.entries, 1) + 64, page_size)
+
 
 def cut(shelf: Shelf, convention: Convention, roll: Roll | None) -> Iterator[Span]:
     """`roll` covers the sound leaves, and is given for a damaged database and for grouped records."""

@@ -34,7 +34,11 @@ class Database:
             self._pending.append([(keys[first:stop], values[first:stop]) for keys, values in families])
             if stop is not None:
                 self.commit(appending=appending)
-        self._pending[-1] = [(keys.copy(), values.copy()) for keys, values in self._pending[-1]]
+        # What waits for the next commit must not keep a large block in memory.
+        self._pending[-1] = [
+            (keys, values.copy() if len(values.buffer) > 2 * _COMMIT_BYTES else values)
+            for keys, values in self._pending[-1]
+        ]
 
     def commit(self, *, appending: bool) -> None:
         pieces = [piece for family in zip(*self._pending, strict=True) for piece in family]

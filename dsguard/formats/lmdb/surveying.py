@@ -145,12 +145,12 @@ def _part(shelf: Shelf, blank: Part, meta_info: str | None = None, named: int = 
         described = counts.describe(keyspace, convention, int(roll.records.sum()) - named)
         if not shelf.damaged and not named:
             findings += _key_findings(convention, roll, described, listed)
-    usual_bytes = shelf.nbytes // max(shelf.tree.entries, 1) + 1
     layout = Layout(
         pages.file.path,
         pages.geometry,
         convention,
-        usual_bytes,
+        shelf.entry_bytes,
+        shelf.node_bytes,
         described.rebuilt,
         meta_info if listed else None,
     )

@@ -26,6 +26,8 @@ class Census:
     damage: list[tuple[Gap, str]]
     # Index entries that point at no record, and are not explained by damage.
     astray: Entries | None
+    # Whether frames, magics and index all agree, so that there is nothing to look for.
+    flawless: bool = False
 
     @property
     def lost(self) -> Mask:
@@ -33,8 +35,11 @@ class Census:
 
 
 def take(data: Data, stretch: Stretch, *, ends_file: bool) -> Census:
-    walk = frames.walk(data)
-    starts, sizes = np.array(walk.starts, np.int64), np.array(walk.sizes, np.int64)
+    tiled = frames.tiled(np.frombuffer(data, np.uint8)) if isinstance(data, memoryview) else None
+    walk = Walk() if tiled else frames.walk(data)
+    starts, sizes = tiled or (np.array(walk.starts, np.int64), np.array(walk.sizes, np.int64))
+    if tiled and (stretch.entries is None or np.array_equal(stretch.entries.offsets, starts)):
+        return Census(starts, sizes, {}, [], None, flawless=True)
     entries = stretch.entries
     claimed = np.empty(0, np.int64) if entries is None else entries.offsets.astype(np.int64)
     unmatched = np.unique(claimed[~np.isin(claimed, starts)])
@@ -100,6 +105,8 @@ def _describe(data: Data, gap: Gap, base: int, ends_file: bool) -> str:
 
 def findings(census: Census, stretch: Stretch, counted: Mask, index_path: str) -> list[Finding]:
     """The faults of the framing and of the index. Records are numbered among the `counted` ones."""
+    if census.flawless:
+        return []
     starts, lost = census.starts[counted], census.lost[counted]
     found = []
     for gap, message in census.damage:

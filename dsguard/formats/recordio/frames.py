@@ -108,8 +108,17 @@ def walk(data: Data, most: int | None = None) -> Walk:
     return found
 
 
+def tiled(buffer: Bytes) -> tuple[Indices, Indices] | None:
+    """The starts and sizes at once, if the aligned magics are just those of whole records end to end."""
+    starts = aligned_magics(buffer)
+    sizes = wire.numbers_at(buffer, starts + len(MAGIC), "<u4").astype(np.int64)
+    ends = starts + HEADER.size + sizes + -sizes % 4
+    fits = np.array_equal(np.append(0, ends), np.append(starts, len(buffer))) and (sizes < TOO_LONG).all()
+    return (starts, sizes) if fits else None
+
+
 def _hop(data: Data, at: int, found: Walk) -> int:
-    """Pass over records of one sound frame. This loop is nearly all the work."""
+    """Pass over records of one sound frame."""
     unpack, add_start, add_size, size = HEADER.unpack, found.starts.append, found.sizes.append, len(data)
     while at + 8 <= size:
         magic, length = unpack(data[at : at + 8])
@@ -158,13 +167,19 @@ def _candidates(data: Data, at: int) -> Iterator[int]:
         at, size = at + size, min(4 * size, _LARGEST_WINDOW)
 
 
-def payloads_at(file: File, offsets: Indices, most: int = TOO_LONG) -> Blobs:
-    """The payloads of records anywhere in a file, or their first bytes. Absent where no record starts."""
-    heads = file.gather(offsets, np.full(len(offsets), HEADER.size))
+def payloads_at(file: File, offsets: Indices, most: int = TOO_LONG, expected: int = 0) -> Blobs:
+    """The payloads of records anywhere in a file, or their first bytes. Absent where no record starts.
+
+    A payload of up to `expected` bytes comes in the same read as its header.
+    """
+    heads = file.gather(offsets, np.full(len(offsets), HEADER.size + min(most, expected)))
     magics, words = wire.leading(heads, HEADER.size).view("<u4").astype(np.int64).T
-    framed = (magics == MAGIC_WORD) & (heads.sizes == HEADER.size)
+    framed = (magics == MAGIC_WORD) & (heads.sizes >= HEADER.size)
     plain = framed & (words < TOO_LONG) & (offsets + HEADER.size + words <= file.size)
-    payloads = wire.only(file.gather(offsets + HEADER.size, np.minimum(words, most) * plain), plain)
+    sizes = np.minimum(words, most)
+    payloads = wire.only(Blobs(heads.buffer, heads.starts + HEADER.size, sizes), plain)
+    longer = np.flatnonzero(plain & (sizes > expected))
+    payloads = wire.replaced(payloads, longer, file.gather(offsets[longer] + HEADER.size, sizes[longer]))
     data = FileBytes(file, 0, file.size)
     others = np.flatnonzero(framed & ~plain)
     records = (record_at(data, offset) for offset in offsets[others].tolist())

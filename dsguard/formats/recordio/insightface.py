@@ -41,7 +41,7 @@ def describes_images(first_identity: int, keys: Array, ranges: Mask) -> Mask:
 
 
 def _ranges_at(file: File, offsets: Indices) -> tuple[Indices, Mask]:
-    heads = frames.payloads_at(file, offsets, RANGE_BYTES + 1)
+    heads = frames.payloads_at(file, offsets, RANGE_BYTES + 1, expected=RANGE_BYTES + 1)
     bounds = image_record.unpack(heads).label_lines(2)
     sound = is_range(heads, heads.sizes) & (
         (bounds >= 0) & (bounds < 2**40) & (bounds == np.floor(bounds))

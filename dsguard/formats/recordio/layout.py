@@ -87,6 +87,7 @@ class Picked:
     payloads: Payloads
     offsets: Indices
     keys: Array | None
+    expected: int
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,8 @@ class Tally:
 class Layout:
     payloads: Payloads
     usual_bytes: int
+    # How much to read along with a picked record's header, to spare small records a second read.
+    expected: int
     stretches: tuple[Stretch, ...]
     starts: Indices
     # The text of InsightFace's `property` file.

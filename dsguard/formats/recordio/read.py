@@ -13,7 +13,7 @@ from dsguard.model.columns import Array, Blobs, Mask
 from dsguard.model.finding import Finding
 from dsguard.model.parts import SPAN_BYTES, Span
 from dsguard.model.records import Batch, Content, Field, Role
-from dsguard.payloads import image_record, wire
+from dsguard.payloads import image_record, labels, wire
 from dsguard.storage import File
 
 __all__ = ["interpret", "read", "survey"]
@@ -94,7 +94,7 @@ def _counted(kind: Payloads, found: census.Census, payloads: Blobs, keys: Array 
 
 
 def _uncut_magics(data: Data, found: census.Census, counted: Mask) -> list[Finding]:
-    if isinstance(data, FileBytes):
+    if found.flawless or isinstance(data, FileBytes):
         return []
     magics = frames.aligned_magics(np.frombuffer(data, np.uint8))
     starts, sizes = found.starts[counted] + frames.HEADER.size, found.sizes[counted]
@@ -115,7 +115,7 @@ def _strangers(stretch: Stretch, found: census.Census, payloads: Blobs, counted:
 
 
 def _read_picked(file: File, picked: Picked) -> Batch:
-    payloads = frames.payloads_at(file, picked.offsets)
+    payloads = frames.payloads_at(file, picked.offsets, expected=picked.expected)
     keys = _keys(picked.payloads, payloads, picked.keys)
     lost = ~payloads.present
     return Batch(
@@ -151,16 +151,13 @@ def interpret(span: Span, batch: Batch) -> Content:
 
 
 def _label_fields(records: image_record.ImageRecords, kind: Payloads) -> dict[str, Field]:
-    widths = records.labels.sizes // image_record.LABEL_BYTES
-    if kind.labels is Labels.IDENTITY:
-        fields = {"label": Field(Role.LABEL, records.first_labels)}
-        if kind.label_width > 1 or (widths > 1).any():
-            fields["labels"] = Field(Role.LABEL, records.labels, "float32")
-        return fields
-    if (widths[records.whole] != kind.label_width).any():
-        return {"label": Field(Role.LABEL, records.labels, "float32", np.maximum(widths, 0)[:, None])}
-    lines = records.first_labels if kind.label_width == 1 else records.label_lines(kind.label_width)
-    return {"label": Field(Role.LABEL, lines)}
+    if kind.labels is not Labels.IDENTITY:
+        return labels.label_fields(records.labels, "float32", kind.label_width)
+    fields = {"label": Field(Role.LABEL, records.first_labels)}
+    vectors = records.labels.sizes > image_record.LABEL_BYTES
+    if kind.label_width > 1 or vectors.any():
+        fields["labels"] = Field(Role.LABEL, wire.only(records.labels, vectors), "float32", optional=True)
+    return fields
 
 
 def _headless(payloads: Blobs, row: int, kind: Payloads) -> Finding:

@@ -14,7 +14,7 @@ from dsguard.model.columns import Array, Blobs
 from dsguard.model.finding import Finding
 from dsguard.model.options import Hints
 from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS, Part, Span
-from dsguard.payloads import image_record
+from dsguard.payloads import image_record, labels
 from dsguard.storage import File
 
 _SAMPLED_PLACES, _SAMPLED_RECORDS, _SAMPLED_BYTES = 4, 16, 1 << 16
@@ -43,6 +43,7 @@ def survey(file: str, hints: Hints) -> list[Part]:
     if faces:
         payloads = replace(payloads, labels=Labels.IDENTITY, first_identity=faces.first_identity)
     sparse = usual_bytes >= _LARGE_RECORD and not storage.is_url(file)
+    expected = min(int(sample.sizes.max(initial=0)) * 9 // 8, 2 * usual_bytes) * (usual_bytes < _LARGE_RECORD)
     whole = Stretch(payloads, 0, opened.size, sparse, entries, faces.identities if faces else None)
     stretches = _stretches(whole, starts)
     findings = [*(loaded.findings if loaded else ()), *(faces.findings if faces else _key_notes(entries))]
@@ -65,7 +66,9 @@ def survey(file: str, hints: Hints) -> list[Part]:
         indexed=loaded is not None,
         traits={} if payloads.headed or not len(sample) else _NO_HEADERS,
         findings=tuple(findings),
-        layout=Layout(payloads, usual_bytes, stretches, np.array(starts), face_property if faces else None),
+        layout=Layout(
+            payloads, usual_bytes, expected, stretches, np.array(starts), face_property if faces else None
+        ),
     )
     return [part]
 
@@ -110,8 +113,7 @@ def _infer(sample: Blobs) -> Payloads:
     objects = [image_record.detection_objects(label) for _, label in records.label_vectors()]
     if 2 * sum(found is not None and len(found) > 0 for found in objects) >= len(objects):
         return Payloads(bool(images), Labels.DETECTION)
-    widths = records.labels.sizes[records.whole] // image_record.LABEL_BYTES
-    return Payloads(bool(images), Labels.NUMBERS, int(np.bincount(widths).argmax()))
+    return Payloads(bool(images), Labels.NUMBERS, labels.usual_width(records.labels, "float32"))
 
 
 def _in_words(payloads: Payloads) -> str:

@@ -48,9 +48,10 @@ def test_reads_what_py_lmdb_reads_after_puts_and_deletes(tmp_path, monkeypatch, 
 def test_healthy_file_that_is_shorter_than_its_last_page_passes(tmp_path):
     file = write(tmp_path, numbered(10, 100))
     with lmdb.open(str(tmp_path), map_size=1 << 28, sync=False) as environment:
-        for _ in range(4):
+        for commit in range(4):
             with environment.begin(write=True) as transaction:
-                for key, value in numbered(300, 500).items():
+                transaction.cursor().putmulti((b"%d" % commit + k, v) for k, v in numbered(10, 5000).items())
+                for key, value in numbered(300, 5000).items():
                     transaction.put(b"x" + key, value)
                 for key in numbered(300, 0):
                     transaction.delete(b"x" + key)
@@ -58,7 +59,7 @@ def test_healthy_file_that_is_shorter_than_its_last_page_passes(tmp_path):
                 break
         else:
             pytest.fail("the file never became short")
-    assert (read(file).findings, len(read(file).records)) == ([], 10)
+    assert (read(file).findings, len(read(file).records)) == ([], len(load(tmp_path)))
 
 
 @pytest.mark.parametrize("version", [0, 1])

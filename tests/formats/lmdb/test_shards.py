@@ -10,9 +10,10 @@ import pytest
 
 import dsguard
 from dsguard.errors import RefusedError
-from tests.builders import found, pixels, put, samples, snapshot
+from tests.builders import pixels, put, samples, snapshot
 from tests.formats.contract import ContainerContract
 from tests.formats.lmdb.builders import caffe, fields, folder2lmdb, load, scene_text, stylegan, write
+from tests.formats.readout import read_out
 
 RECORDS = samples(24)
 IMAGES = [image for image, _ in RECORDS]
@@ -36,8 +37,9 @@ def shard(tmp_path):
     def run(source, output="out", **options):
         source = write(tmp_path / "db", source).parent if isinstance(source, dict) else source
         result = dsguard.shard(source, output=tmp_path / output, **options)
-        assert found(dsguard.scan(tmp_path / output), "error") == []
-        return list(map(Path, result.paths))
+        paths = list(map(Path, result.paths))
+        assert not any(read_out("lmdb", path / "data.mdb").faults for path in paths)
+        return paths
 
     return run
 

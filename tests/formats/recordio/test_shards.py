@@ -12,15 +12,15 @@ from dsguard.errors import RefusedError
 from tests.builders import found, image, pixels, put, samples
 from tests.formats.contract import ContainerContract
 from tests.formats.lmdb import builders as lmdb
+from tests.formats.readout import read_out
 from tests.formats.recordio.builders import MAGIC, faces, frame, load, packed, unpack, write
 
 
 class TestRecordIO(ContainerContract):
     format = "recordio"
-    indexed = True
 
     def build(self, folder, records):
-        write(folder / "data.rec", packed(records), indexed=self.indexed)
+        write(folder / "data.rec", packed(records))
         return folder / "data.rec"
 
     def load(self, shard):
@@ -29,17 +29,13 @@ class TestRecordIO(ContainerContract):
         return list(map(unpack, payloads.values()))
 
 
-class TestRecordIOWithoutIndex(TestRecordIO):
-    indexed = False
-    test_converts = None
-
-
 @pytest.fixture
 def shard(tmp_path):
     def run(source, **options):
         result = dsguard.shard(source, output=tmp_path / "out", **options)
-        assert found(dsguard.scan(tmp_path / "out"), "error") == []
-        return list(map(Path, result.paths))
+        paths = list(map(Path, result.paths))
+        assert not any(read_out("recordio", path).faults for path in paths)
+        return paths
 
     return run
 
@@ -49,6 +45,11 @@ def test_payloads_are_cut_at_their_magics_as_mxnet_cuts_them(tmp_path, shard):
     write(tmp_path / "a.rec", payloads)
     (path,) = shard(tmp_path / "a.rec")
     assert path.read_bytes() == b"".join(map(frame, payloads))
+
+
+def test_only_the_record_with_an_odd_label_is_blamed(tmp_path):
+    write(tmp_path / "a.rec", packed([*samples(30), (image(99), [1, 2])]), indexed=False)
+    assert found(dsguard.scan(tmp_path / "a.rec")) == [("shape-mismatch", 30)]
 
 
 def test_cut_file_is_salvaged(tmp_path, shard):
