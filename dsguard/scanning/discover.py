@@ -180,7 +180,9 @@ class _Finder:
             self._ignored += found.others
             yield from _named_images(found.images)
             return
-        parts = image_parts(found.top, found.images, found.others, found.folders) if found.images else []
+        shards = (os.path.join(folder, "") for folder in found.manifests)
+        taken = (path[len(found.top) :].lstrip("/") for path in [*found.surveyed, *shards])
+        parts = image_parts(found.top, found.images, found.others, found.folders, taken)
         roots = tuple(os.path.join(part.path, "") for part in parts)
         others = (os.path.join(found.top, name) for name in found.others if not _is_document(name))
         self._ignored += [path for path in others if not path.startswith(roots)]
