@@ -14,7 +14,8 @@ _LITTER = {
     "desktop.ini": "a Windows Explorer file",
     ".directory": "a KDE folder setting",
 }
-_TOOL_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found"}
+_TOOL_LITTER = {".ipynb_checkpoints", "__macosx", ".appledouble", "__pycache__", "@eadir", ".thumbnails"}
+_SYSTEM_FOLDERS = {"$recycle.bin", "lost+found"}
 
 
 def _set(words: str) -> frozenset[str]:
@@ -61,7 +62,12 @@ def litter(path: str) -> str | None:
 
 def is_hidden(folder: str) -> bool:
     """Whether a tool made this folder, and its owner may not know of it."""
-    return folder.startswith(".") or folder.lower() in _TOOL_FOLDERS
+    return folder.startswith(".") or folder.lower() in _SYSTEM_FOLDERS or is_tool_litter(folder)
+
+
+def is_tool_litter(folder: str) -> bool:
+    """Whether a hidden folder is one that nothing needs, unlike .git."""
+    return folder.lower() in _TOOL_LITTER
 
 
 def is_readme(path: str) -> bool:
@@ -95,6 +101,12 @@ def holds_targets(folder: str) -> bool:
 def roles(folder: str) -> frozenset[str]:
     """The words by which a folder may be one side of a pair: "masks", "depth", "lr"."""
     return (_IMAGES | _TARGETS | _VIEWS).intersection(words(folder))
+
+
+def are_counterparts(folder: str, other: str) -> bool:
+    """Whether folders' names suit halves of a pair: "photos" and "masks", but not "mask" and "no_mask"."""
+    ours, theirs = roles(folder), roles(other)
+    return ours.isdisjoint(theirs) and bool((ours and theirs) or (ours | theirs) & _TARGETS)
 
 
 def sample_name(path: str) -> str:

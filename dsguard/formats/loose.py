@@ -32,6 +32,8 @@ class Picked:
     columns: Columns
     # For the format's `interpret`.
     meaning: Any = None
+    # What to run for a missing file, if taking it out of the dataset would be wrong.
+    advice: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,12 @@ class Archived:
     folder: str
 
 
-def pick(part: Part, records: Indices, columns: Columns, meaning: Any = None) -> Span:
+def pick(
+    part: Part, records: Indices, columns: Columns, meaning: Any = None, advice: str | None = None
+) -> Span:
     assert part.loose is not None
     taken = {name: column[records].copy() for name, column in columns.items()}
-    where = Picked(part.loose.root, part.loose.names[records].copy(), taken, meaning)
+    where = Picked(part.loose.root, part.loose.names[records].copy(), taken, meaning, advice)
     return Span(part.format, part.path, where, len(records) * TYPICAL_BYTES, len(records))
 
 
@@ -61,17 +65,20 @@ def read(span: Span, quick: bool) -> Iterator[Batch]:
                 keys=picked.names[rows],
                 sizes=loaded.sizes,
                 lost=~loaded.blobs.present,
-                findings=[_unread(paths[first + row], row, error) for row, error in loaded.errors.items()],
+                findings=[
+                    _unread(paths[first + row], row, error, picked.advice)
+                    for row, error in loaded.errors.items()
+                ],
             )
             first = rows.stop
 
 
-def _unread(path: str, record: int, error: StorageError) -> Finding:
+def _unread(path: str, record: int, error: StorageError, advice: str | None) -> Finding:
     if not path:
         return Finding("file-missing", "error", "names no file", record=record)
     if isinstance(error, MissingFileError):
         message = "is a link to nothing" if os.path.islink(path) else "is not there"
-        return Finding("file-missing", "error", message, file=path, record=record)
+        return Finding("file-missing", "error", message, file=path, record=record, fix=advice)
     reason = str(error).removeprefix(f"{path}: ")
     return replace(unchecked(f"could not be read: {reason}", record=record), file=path)
 

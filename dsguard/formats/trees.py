@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -39,8 +39,17 @@ class ImageSet:
     labels: Indices | None = None
     # False for images that loaders pass over. Such a set may share its folder with the set that they read.
     batched: bool = True
+    # Whether another set holds the other half of each sample.
+    is_half: bool = False
     # Each has a `file`, relative to the tree.
     findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def immovable(self) -> str | None:
+        reason = (
+            "holds halves of pairs, which sharding would mix up; shard each folder by itself with one seed"
+        )
+        return reason if self.is_half else None
 
 
 def image_sets(
@@ -92,8 +101,13 @@ class _Folder:
 
     @cached_property
     def is_divided(self) -> bool:
-        """Whether its branches are splits or halves of pairs."""
-        return _are_splits(self) or _are_halves(self.branches)
+        """Whether its branches are splits or parts of samples, and so no classes."""
+        few = self.branches if len(self.branches) <= 2 * MAX_UNRELATED else []
+        return _are_splits(self) or bool(self.halves) or any(filenames.holds_images(b.name) for b in few)
+
+    @cached_property
+    def halves(self) -> set["_Folder"]:
+        return _halves(self.branches)
 
     @cached_property
     def holds_datasets(self) -> bool:
@@ -157,7 +171,9 @@ def _sets_in(folder: _Folder, split: str | None, in_split: bool) -> Iterator[Ima
         elif child.count:
             named = split_in(child.name)
             is_split = is_split_name(child.name) or (named is not None and folder.is_divided)
-            yield from _sets_in(child, _within(split, named), in_split or is_split)
+            for found in _sets_in(child, _within(split, named), in_split or is_split):
+                found.is_half |= child in folder.halves
+                yield found
 
 
 def _within(outer: str | None, inner: str | None) -> str | None:
@@ -200,20 +216,11 @@ def _are_splits(folder: _Folder) -> bool:
     return len(branches) == 1 or plain[0].looks_classed
 
 
-def _are_halves(branches: list[_Folder]) -> bool:
-    """Whether folders are named for their part in a sample (images, masks) and not for a class."""
-    if len(branches) > MAX_UNRELATED * 2:
-        return False
-    if any(filenames.holds_images(branch.name) for branch in branches):
-        return True
-    return any(
-        roles.isdisjoint(other_roles := filenames.roles(other.name))
-        and (other_roles or filenames.holds_targets(branch.name))
-        and _share_samples(branch, other)
-        for branch in branches
-        if (roles := filenames.roles(branch.name))
-        for other in branches
-    )
+def _halves(branches: list[_Folder]) -> set[_Folder]:
+    """The folders that are named for their part in the same samples, such as images and masks."""
+    pairs = combinations(branches if len(branches) <= 2 * MAX_UNRELATED else [], 2)
+    named = (pair for pair in pairs if filenames.are_counterparts(pair[0].name, pair[1].name))
+    return {half for pair in named if _share_samples(*pair) for half in pair}
 
 
 def _share_samples(first: _Folder, second: _Folder) -> bool:

@@ -37,5 +37,6 @@ def _part(root: str, found: ImageSet) -> Part:
         batched=found.batched,
         seekable=True,
         ordered=False,
+        immovable=found.immovable,
         findings=tuple(replace(f, file=os.path.join(root, f.file or "")) for f in found.findings),
     )

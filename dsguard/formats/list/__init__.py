@@ -14,7 +14,7 @@ class List(Format):
     def pick(self, part: Part, records: Indices, offsets: Indices | None) -> Span | None:
         if part.loose is None:
             return None
-        return loose.pick(part, records, part.layout.cells, part.layout.meaning)
+        return loose.pick(part, records, part.layout.cells, part.layout.meaning, part.layout.rooting)
 
 
 FORMAT = List()

@@ -21,6 +21,7 @@ MAX_SUBFOLDERS = 32
 ID_SUFFIXES = (".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".PNG", ".tif", ".tiff", ".bmp", ".webp")
 # A list may lead to object storage. It cannot make us contact any other host.
 OBJECT_STORES = ("s3", "gs", "gcs", "az", "abfs")
+_IN_SHARD = re.compile(r"-\d{5,}-of-\d{5,}/list\.\w+\Z")
 
 
 class Root(NamedTuple):
@@ -31,8 +32,10 @@ class Root(NamedTuple):
 
 class Roots:
     def __init__(self, file: str, given: str | None) -> None:
-        self._file, self._given = file, given
+        self._file = file
         self.folder = os.path.dirname(file)
+        # The files of a shard are its own copies, never those of its source.
+        self._given = self.folder if _IN_SHARD.search(file) else given
         self._kind = cache(_kind)
 
     def find(

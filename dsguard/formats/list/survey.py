@@ -25,6 +25,7 @@ from dsguard.model.finding import Finding, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import Loose, Part
 from dsguard.model.splits import split_in
+from dsguard.text import as_argument, command
 
 SAMPLED_BYTES = 64 << 10
 CLASS_FILES = ("classes.txt", "synsets.txt")
@@ -41,8 +42,8 @@ class Layout:
     cells: Columns
     # The line on which each record starts, from 0.
     lines: Indices
-    # Whether any of its files was found.
-    is_rooted: bool
+    # The command to try if none of its files was found.
+    rooting: str | None
 
 
 def survey(file: str, hints: Hints) -> list[Part]:
@@ -192,6 +193,9 @@ class _Survey:
             names = with_suffixes(names, root.folder)
         labels = None if meaning.labels is None or self._labels is None else self._labels[rows]
         cells: Columns = {name: column[rows] for name, column in self._cells.items()}
+        rooting = (
+            None if root.found else command(["dsguard", "scan", as_argument(self._file), "--root", "DIR"])
+        )
         described = f" with {meaning.labels}" if meaning.labels else ""
         return Part(
             FORMAT.name,
@@ -207,8 +211,8 @@ class _Survey:
             # A table's loader reads it whole and shuffles. The other lists are packed or read in order.
             ordered=self._dialect.kind != "table",
             immovable=PAIRED if self._partners else None,
-            findings=(*_rootless(root), *_litter(names)),
-            layout=Layout(self._dialect, meaning, cells, self._entries.lines[rows], root.found > 0),
+            findings=(*_rootless(root, rooting), *_litter(names)),
+            layout=Layout(self._dialect, meaning, cells, self._entries.lines[rows], rooting),
         )
 
     def _classes(self, labels: Labels | None) -> tuple[str, ...]:
@@ -241,12 +245,12 @@ def _is_whole(text: str) -> bool:
     return whole.isdigit() and not fraction.strip("0")
 
 
-def _rootless(root: Root) -> Iterator[Finding]:
-    if not root.found:
+def _rootless(root: Root, rooting: str | None) -> Iterator[Finding]:
+    if rooting:
         message = (
             f"its paths lead nowhere from {root.folder or '.'}; give the folder they start from with --root"
         )
-        yield Finding("file-missing", "warning", message, cause="no-root")
+        yield Finding("file-missing", "warning", message, fix=rooting, cause="no-root")
 
 
 def _litter(names: Sequence[str]) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -29,7 +29,7 @@ ENTRY = np.dtype("i8,i8,i8,u4,u2,u2,i8")
 ENTRY.names = "offset", "packed", "size", "crc", "method", "flags", "room"
 
 # A name, then the fields of ENTRY up to `room`.
-Member = tuple[str, int, int, int, int, int, int]
+Member = tuple[Any, ...]
 _fields = attrgetter("header_offset", "compress_size", "file_size", "CRC", "compress_type", "flag_bits")
 
 

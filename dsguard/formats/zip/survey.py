@@ -92,6 +92,7 @@ def _part(file: str, found: ImageSet, members: Members, name: str) -> Part:
         batched=found.batched,
         seekable=True,
         ordered=False,
+        immovable=found.immovable,
         findings=tuple(replace(finding, file=file, key=finding.file) for finding in found.findings),
         layout=members,
     )
