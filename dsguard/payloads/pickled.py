@@ -5,6 +5,8 @@ import pickletools
 from dataclasses import dataclass
 from typing import Any
 
+from dsguard import pulse
+
 MOST_OPCODES = 1 << 26
 
 
@@ -38,6 +40,7 @@ def outline(value: bytes | memoryview) -> Any:
                 return machine.stack.pop()
             if count > MOST_OPCODES:
                 break
+            pulse.beat()
             machine.run(opcode, argument)
     except (IndexError, KeyError, OverflowError) as error:
         raise ValueError("the pickle's opcodes do not fit together") from error

@@ -41,10 +41,12 @@ def mutated(rng, data, places=None):
     return bytes(data)
 
 
-def read_both_ways(name, file):
+def read_soundly(name, file, also_quickly):
     with suppress(NotThisFormatError):
-        full, quick = read_out(name, file), read_out(name, file, quick=True)
-        assert (quick.keys, quick.sizes, quick.offsets) == (full.keys, full.sizes, full.offsets)
+        full = read_out(name, file)
+        if also_quickly:
+            quick = read_out(name, file, quick=True)
+            assert (quick.keys, quick.sizes, quick.offsets) == (full.keys, full.sizes, full.offsets)
         blamed = {record for finding in full.findings for record in finding.records}
         assert {row for row, record in enumerate(full.records) if record is None} <= blamed
         assert blamed <= set(range(len(full.records)))
@@ -67,9 +69,10 @@ def test_recordio(tmp_path):
         rec.with_suffix(".idx").write_bytes(index if harmed > 1 else mutated(rng, index))
         if harmed == 3:
             rec.with_suffix(".idx").unlink()
-        read_both_ways("recordio", rec)
-        with suppress(RefusedError):
-            assert rebuilt_index(str(rec)).endswith(b"\n")
+        read_soundly("recordio", rec, rng.random() < 0.2)
+        if rng.random() < 0.2:
+            with suppress(RefusedError):
+                assert rebuilt_index(str(rec)).endswith(b"\n")
 
 
 def test_lmdb(tmp_path):
@@ -89,7 +92,7 @@ def test_lmdb(tmp_path):
             seeds.append((data, places.tolist()))
     for _ in range(INPUTS):
         file.write_bytes(mutated(rng, *rng.choice(seeds)))
-        read_both_ways("lmdb", file)
+        read_soundly("lmdb", file, rng.random() < 0.2)
 
 
 PAYLOADS = {

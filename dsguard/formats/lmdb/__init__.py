@@ -14,7 +14,9 @@ class Lmdb(Format):
     pixels = PixelOrder(channels_first=True, bgr=True)
 
     def recognises(self, head: bytes) -> bool:
-        return any(head[offset : offset + 4] in (MAGIC, MAGIC[::-1]) for offset in (12, 16, 24))
+        # After the header of either meta page, whose size depends on the version and the machine.
+        places = (page + header for page in (0, 4096) for header in (12, 16, 24))
+        return any(head[at : at + 4] in (MAGIC, MAGIC[::-1]) for at in places)
 
     def pick(self, part: Part, records: Indices, offsets: Indices | None) -> Span | None:
         layout: Layout = part.layout

@@ -1,7 +1,7 @@
 """Branch, leaf and overflow pages, parsed many at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -63,9 +63,9 @@ class Pages:
         """How many pages the file holds in full."""
         return self.file.size // self.geometry.page_size
 
-    def lots(self, numbers: Indices) -> Iterator[Indices]:
+    def lots(self, numbers: Indices | range) -> Iterator[Indices]:
         step = SPAN_BYTES // 4 // self.geometry.page_size
-        return (numbers[first : first + step] for first in range(0, len(numbers), step))
+        return (np.asarray(numbers[first : first + step]) for first in range(0, len(numbers), step))
 
     def counts(self, numbers: Indices, kind: int) -> Indices:
         """How many nodes each page has, or -1 where it is no sound page of that kind."""
@@ -106,6 +106,12 @@ class Pages:
     def cut_off(self, nodes: Nodes) -> Mask:
         ends = self.value_offsets(nodes) + self.geometry.header + nodes.sizes
         return nodes.overflowing & (ends > self.file.size)
+
+    def unshared(self, nodes: Nodes) -> Nodes:
+        """Values cannot add up to more than the file, unless damage has pointed them at the same pages."""
+        sound = np.cumsum(nodes.sizes * ~self.cut_off(nodes)) <= self.file.size
+        sound = nodes.sound & (sound | ~nodes.overflowing)
+        return replace(nodes, sound=sound, sizes=nodes.sizes * sound)
 
     def values(self, nodes: Nodes) -> Blobs:
         """Absent where the node or its overflow pages are damaged or cut off."""

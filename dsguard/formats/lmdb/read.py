@@ -55,6 +55,7 @@ def _lost_records(hole: Hole) -> Iterator[Batch]:
 def _read_leaves(pages: Pages, where: Leaves, quick: bool) -> Iterator[Batch]:
     convention = where.convention
     nodes, per_page = pages.nodes(where.pages)
+    nodes = pages.unshared(nodes)
     findings = _page_findings(pages, where.pages[per_page < 0]) + _disorder(nodes, convention)
     named = nodes.flags == SUB_DATABASE
     if named.any() and not convention.beside_named:

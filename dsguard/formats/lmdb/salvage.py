@@ -22,9 +22,10 @@ class _Leaf(NamedTuple):
     number: int
 
 
-def with_orphans(pages: Pages, leaves: Indices) -> Indices:
-    """The leaves, with those found for each lost branch put before its mark."""
-    found = {leaf.number: leaf for lot in pages.lots(np.arange(pages.whole)) for leaf in _leaves(pages, lot)}
+def with_orphans(pages: Pages, leaves: Indices, used: int) -> Indices:
+    """The leaves, with those found among the first `used` pages put before the mark of their lost branch."""
+    lots = pages.lots(range(min(used, pages.whole)))
+    found = {leaf.number: leaf for lot in lots for leaf in _leaves(pages, lot)}
     reached = [(place, found.pop(number)) for place, number in enumerate(leaves.tolist()) if number in found]
     lasts = [leaf.last for _, leaf in reached]
     marks = np.flatnonzero(leaves == LOST_BRANCH)

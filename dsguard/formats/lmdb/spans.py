@@ -11,7 +11,7 @@ from dsguard.formats.lmdb import keys
 from dsguard.formats.lmdb.counts import Roll
 from dsguard.formats.lmdb.layout import NAME, Convention, Hole, Leaves
 from dsguard.formats.lmdb.meta import Tree
-from dsguard.formats.lmdb.pages import Pages
+from dsguard.formats.lmdb.pages import NODE, Pages
 from dsguard.formats.lmdb.tree import LOST_BRANCH
 from dsguard.model.columns import Indices, Mask, runs
 from dsguard.model.finding import Finding
@@ -93,6 +93,7 @@ def _holes(shelf: Shelf, convention: Convention, roll: Roll) -> dict[int, Findin
     """A finding for each run of damaged pages, by the number of sound leaves before it."""
     damage = runs(~shelf.sound)
     before = (np.cumsum(shelf.sound)[[first for first, _ in damage]]).tolist()
+    most = min(shelf.tree.leaf_pages * shelf.pages.geometry.page_size // NODE.itemsize, _MOST_LOST)
     width = sum(family.required for family in convention.families) if convention.grouped else 1
     lost = (shelf.tree.entries - len(convention.metadata)) // width - int(roll.records.sum())
     # The file gives only the total, so a single hole's share is exact, and those of several are estimates.
@@ -101,7 +102,7 @@ def _holes(shelf: Shelf, convention: Convention, roll: Roll) -> dict[int, Findin
         (int(main[0]), int(main[-1]) + 1) if len(main) and convention.grouped else (0, len(shelf.leaves))
     )
     weights = np.array([count * (first <= at <= last) for at, (_, count) in zip(before, damage, strict=True)])
-    reached = np.cumsum(weights) * (lost if 0 < lost <= _MOST_LOST else 0) // max(int(weights.sum()), 1)
+    reached = np.cumsum(weights) * (lost if 0 < lost <= most else 0) // max(int(weights.sum()), 1)
     shares = np.diff(reached, prepend=0).tolist()
     return {
         at: _hole_finding(shelf.pages, shelf.leaves[start : start + count], share, exact=len(damage) == 1)

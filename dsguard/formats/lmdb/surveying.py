@@ -61,7 +61,8 @@ def _parts(file: File, metas: list[Meta], blank: Part, meta_info: str | None) ->
         if len(metas) == 1 and not current.main.entries
         else current.main
     )
-    main = _shelf(pages, root, thorough=file.size < current.nbytes, searching=True)
+    used = current.last_page + 1 if len(metas) == 2 else pages.whole
+    main = _shelf(pages, root, thorough=file.size < current.nbytes, searched=used)
     named = _named(main)
     findings = _file_findings(file, metas, damaged=main.damaged)
     parts = [
@@ -105,10 +106,11 @@ def _file_findings(file: File, metas: list[Meta], *, damaged: bool) -> list[Find
     return findings
 
 
-def _shelf(pages: Pages, root: Tree, *, thorough: bool, searching: bool = False) -> Shelf:
+def _shelf(pages: Pages, root: Tree, *, thorough: bool, searched: int = 0) -> Shelf:
+    """`searched` is the number of pages in which to look for the leaves of lost branches."""
     leaves = tree.leaves_of(pages, root)
     if LOST_BRANCH in leaves:
-        leaves, thorough = salvage.with_orphans(pages, leaves) if searching else leaves, True
+        leaves, thorough = salvage.with_orphans(pages, leaves, searched), True
     cheap = len(leaves) <= _FEW_LEAVES or 8 * root.leaf_pages <= root.overflow_pages
     return Shelf(pages, root, leaves, pages.counts(leaves, LEAF) if thorough or cheap else None)
 

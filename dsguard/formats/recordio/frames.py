@@ -8,6 +8,7 @@ import struct
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,6 +25,8 @@ LENGTH_BITS = 29
 TOO_LONG = 1 << LENGTH_BITS
 WHOLE, FIRST, MIDDLE, LAST = range(4)
 _RECORD_START = re.compile(re.escape(MAGIC) + rb"...[\x00-\x3f]", re.DOTALL)
+# In one stretch. Past this many damaged places, or false starts, the rest counts as one.
+_MOST_FAULTS = 10_000
 _FIRST_WINDOW, _LARGEST_WINDOW = 1 << 12, 1 << 22
 
 
@@ -140,7 +143,9 @@ def _step(data: Data, at: int, found: Walk) -> int:
         return record.end
     # If bytes were lost, the record before has swallowed the start of the next one.
     follows_record = found.starts and not (found.gaps and found.gaps[-1].stop == at)
-    if follows_record and data[at : at + len(MAGIC)] != MAGIC:
+    if len(found.gaps) >= _MOST_FAULTS:
+        found.gaps.append(Gap(at, len(data)))
+    elif follows_record and data[at : at + len(MAGIC)] != MAGIC:
         resumed = next_start(data, found.starts[-1] + 1, trust_aligned=True)
         found.gaps.append(Gap(found.drop_last() if resumed < at else at, resumed))
     else:
@@ -150,7 +155,7 @@ def _step(data: Data, at: int, found: Walk) -> int:
 
 def next_start(data: Data, at: int, *, trust_aligned: bool) -> int:
     """The first record start from here on, or the end. An untrusted one needs a frame after its record."""
-    for start in _candidates(data, at):
+    for start in islice(_candidates(data, at), _MOST_FAULTS):
         if trust_aligned and not start % 4:
             return start
         record = record_at(data, start)

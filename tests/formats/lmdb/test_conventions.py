@@ -127,7 +127,7 @@ def test_all_resolutions_of_a_stylegan_image_are_one_record(read):
 
 
 @pytest.mark.parametrize(
-    ("names", "grouped"), [((b"img_%d", b"label_%d"), True), ((b"cat_%d", b"dog_%d"), False)]
+    ("names", "grouped"), [((b"img_%d", b"label_%d"), True), ((b"mask_%d", b"nomask_%d"), False)]
 )
 def test_numbered_pairs_are_told_from_classes(read, names, grouped):
     out = read({name % row: IMAGES[row] for name in names for row in range(12)})

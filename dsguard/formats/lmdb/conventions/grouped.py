@@ -20,7 +20,8 @@ SCENE_TEXT = Convention(
     count_key=b"num-samples",
 )
 _RESOLUTION = re.compile(rb"([1-9]\d{0,4})-")
-_TARGET = re.compile(rb"(?i)label|lbl|target|mask|text|caption|anno|^(?:y|gt|hr|lr)\b|^(?:y|gt|hr|lr)_")
+_INPUTS = {"img", "image", "data", "input", "feature", "features", "sample", "x", "lr", "lq"}
+_TARGETS = {"label", "labels", "lbl", "target", "mask", "text", "caption", "anno", "y", "gt", "hr"}
 _SAMPLED, _LARGEST_SAMPLE = 8, 1 << 24
 
 
@@ -97,11 +98,11 @@ def _paired(keyspace: Keyspace, outline: Outline) -> Convention | None:
     if len(outline.families) < 2 or len(firsts) > 1:
         return None
     families = [_family(keyspace, prefix) for prefix in outline.families]
-    if len({family.role for family in families}) < 2 and not any(_TARGET.search(f.prefix) for f in families):
+    names = {family.field.lower() for family in families}
+    named_as_pairs = names & _INPUTS and names & _TARGETS
+    if len(names) < len(families) or not (named_as_pairs or len({family.role for family in families}) > 1):
         return None
-    if len({family.field for family in families}) < len(families):
-        return None
-    families.sort(key=lambda family: (family.role is not Role.IMAGE, bool(_TARGET.search(family.prefix))))
+    families.sort(key=lambda family: (family.role is not Role.IMAGE, family.field.lower() in _TARGETS))
     (first,) = firsts
     title = f"numbered entries of {', '.join(family.field for family in families)}"
     return Convention(
