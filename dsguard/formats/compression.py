@@ -20,7 +20,8 @@ _READ = 1 << 20
 _FEED = 1 << 16
 _PIECE = 1 << 20
 _MAGIC = {"gzip": b"\x1f\x8b\x08", "bzip2": b"BZh", "xz": b"\xfd7zXZ\0"}
-_ERRORS: tuple[type[Exception], ...] = (igzip_lib.IsalError, OSError, lzma.LZMAError)
+# isal's stubs declare its error as an instance.
+_ERRORS: Any = (igzip_lib.IsalError, OSError, lzma.LZMAError)
 
 
 class BrokenStreamError(Exception):

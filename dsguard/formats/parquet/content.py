@@ -54,23 +54,21 @@ def items(leaf: Leaf, stored: Columns) -> tuple[Blobs, Indices]:
     return only(each, kept), counts
 
 
-def shapes_of(leaf: Leaf, stored: Columns) -> tuple[Indices, bool]:
-    """The length of each row's lists at each depth, and whether those at one depth agree within each row."""
+def shapes_of(leaf: Leaf, stored: Columns) -> tuple[Indices, Mask]:
+    """The length of each row's lists at each depth, and the rows that have no shape, which get zeros."""
     rows = len(stored[leaf.key + VALUES])
-    sides, is_even = [], True
+    sides, uneven = [], np.zeros(rows, bool)
     for depth, level in enumerate(leaf.levels):
+        if depth:
+            uneven |= _blobs(stored, level.key + NULLS).sizes > 0
         if level.length is not None:
-            side = np.full(rows, level.length)
-            is_even &= not depth or not _blobs(stored, level.key + NULLS).nbytes
-        elif not depth:
-            side = flat(stored[level.key + LENGTHS], COUNT).astype(np.int64)
-        else:
-            column = _blobs(stored, level.key + LENGTHS)
-            lengths, counts = flat(column, COUNT), column.sizes // COUNT.itemsize
-            side = np.append(lengths, 0)[np.cumsum(counts) - counts] * (counts > 0)
-            is_even &= bool((np.repeat(side, counts) == lengths).all())
-        sides.append(side)
-    return np.column_stack(sides), is_even
+            sides.append(np.full(rows, level.length))
+            continue
+        column = _blobs(stored, level.key + LENGTHS)
+        lengths, counts = flat(column, COUNT), column.sizes // COUNT.itemsize
+        sides.append(np.append(lengths, 0)[np.cumsum(counts) - counts] * (counts > 0))
+        uneven[np.repeat(np.arange(rows), counts)[np.repeat(sides[-1], counts) != lengths]] = True
+    return np.column_stack(sides) * ~uneven[:, None], uneven
 
 
 def _blobs(stored: Columns, key: str) -> Blobs:
@@ -88,7 +86,7 @@ def _single(leaf: Leaf, stored: Columns) -> Field:
     column, given = stored[leaf.key + VALUES], present(leaf, stored)
     if leaf.dtype is None or isinstance(column, Blobs):
         return Field(leaf.role, only(_blobs(stored, leaf.key + VALUES), given), nullable=not leaf.is_regular)
-    if given.all() and (leaf.is_regular or not leaf.has_nulls):
+    if given.all():
         return Field(leaf.role, flat(column, np.dtype(leaf.dtype)))
     return Field(leaf.role, only(as_blobs(column), given), leaf.dtype, nullable=not leaf.is_regular)
 
@@ -101,12 +99,11 @@ def _nested(leaf: Leaf, stored: Columns) -> dict[str, Field]:
         f"lengths{depth}": key + LENGTHS for depth, key in enumerate(inner, 1) if key + LENGTHS in stored
     }
     if leaf.is_regular and leaf.dtype is not None:
-        shapes, is_even = shapes_of(leaf, stored)
-        even = values.sizes == shapes.prod(axis=1) * np.dtype(leaf.dtype).itemsize
-        # A row whose lists differ in length has no shape, which is told as one of zeros.
-        shapes = shapes * (even | ~values.present)[:, None]
-        fields[leaf.name] = meanings.numbers(leaf.role, values, leaf.dtype, shapes)
-        needed = {} if is_even else needed
+        shapes, uneven = shapes_of(leaf, stored)
+        if uneven.any():
+            fields[leaf.name] = Field(leaf.role, values, leaf.dtype, shapes)
+        else:
+            fields[leaf.name], needed = meanings.numbers(leaf.role, values, leaf.dtype, shapes), {}
     nulls = {f"nulls{depth}": key + NULLS for depth, key in enumerate(inner, 1)}
     needed |= {name: key for name, key in nulls.items() if _blobs(stored, key).nbytes}
     return fields | {

@@ -19,35 +19,18 @@ MAX_ROWS_PER_BYTE = 1000
 @dataclass(frozen=True)
 class Group:
     rows: int
-    # Uncompressed, and as it lies in the file.
+    # Uncompressed.
     nbytes: int
-    stored_bytes: int
-    # The uncompressed bytes of each leaf column.
-    columns: tuple[int, ...]
-    # The leaf columns whose statistics count any null.
-    with_nulls: tuple[int, ...]
 
 
 def groups_of(metadata: Any) -> list[Group]:
-    return [_group(metadata.row_group(index)) for index in range(metadata.num_row_groups)]
-
-
-def _group(group: Any) -> Group:
-    chunks = [group.column(index) for index in range(group.num_columns)]
-    columns = tuple(chunk.total_uncompressed_size for chunk in chunks)
-    return Group(
-        group.num_rows,
-        sum(columns),
-        sum(chunk.total_compressed_size for chunk in chunks),
-        columns,
-        tuple(
-            index for index, chunk in enumerate(chunks) if chunk.is_stats_set and chunk.statistics.null_count
-        ),
-    )
+    """Column chunks are left alone: pyarrow aborts the process when it is asked about a damaged one."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return [Group(group.num_rows, group.total_byte_size) for group in groups]
 
 
 def implausible(groups: Sequence[Group], rows: int, size: int) -> Finding | None:
-    if any(min(group.rows, group.nbytes, group.stored_bytes) < 0 for group in groups):
+    if any(min(group.rows, group.nbytes) < 0 for group in groups):
         return corrupt("has a damaged footer, which gives a negative size")
     if (total := sum(group.rows for group in groups)) != rows:
         return corrupt(
@@ -63,15 +46,9 @@ def implausible(groups: Sequence[Group], rows: int, size: int) -> Finding | None
 def arrays(nodes: Sequence[Node], groups: Sequence[Group], label: str | None) -> Iterator[ArrayInfo]:
     rows = sum(group.rows for group in groups)
     touched = max((group.nbytes for group in groups), default=0)
-    first = 0
     for node in nodes:
-        stop = first + sum(1 for _ in node.paths())
-        nbytes = sum(sum(group.columns[first:stop]) for group in groups)
-        itemsize = node.width if node.kind == "fixed" else nbytes // max(rows, 1)
-        yield ArrayInfo(
-            node.name, (rows,), _type_name(node), itemsize, True, node.name == label, touched=touched
-        )
-        first = stop
+        itemsize = node.width if node.kind == "fixed" else 0
+        yield ArrayInfo(node.name, (rows,), _type_name(node), itemsize, True, node.name == label, (), touched)
 
 
 def _type_name(node: Node) -> str:

@@ -17,21 +17,13 @@ from dsguard.model.records import Role
 
 
 def leaves_of(
-    nodes: Sequence[Node],
-    features: dict[str, dict[str, Any]],
-    head: Columns,
-    with_nulls: set[int],
-    hints: Hints,
+    nodes: Sequence[Node], features: dict[str, dict[str, Any]], head: Columns, hints: Hints
 ) -> list[Leaf]:
-    """`with_nulls` are the positions of the leaves known to hold any. The main label is the only LABEL."""
-    paths = [path for node in nodes for path in node.paths()]
     declared = set(huggingface.named(features, "Image"))
+    paths = (path for node in nodes for path in node.paths() if path[-1].kind != "null")
     taken: set[str] = set()
-    leaves = []
-    for position, path in enumerate(paths):
-        leaf = replace(_leaf(path, declared, head), has_nulls=position in with_nulls)
-        if path[-1].kind != "null":
-            leaves.append(replace(leaf, name=unique(leaf.name, taken)))
+    leaves = [_leaf(path, declared, head) for path in paths]
+    leaves = [replace(leaf, name=unique(leaf.name, taken)) for leaf in leaves]
     image_paths = {leaf.path for leaf in leaves}
     leaves = [leaf for leaf in leaves if leaf.key not in image_paths]
     numbers = {leaf.name: leaf for leaf in leaves if leaf.dtype}
@@ -84,10 +76,6 @@ def _is_regular(leaf: Leaf, head: Columns) -> bool:
         return True
     if not head or not isinstance(head[leaf.key + VALUES], Blobs):
         return False
-    shapes, is_even = content.shapes_of(leaf, head)
-    given = shapes[content.present(leaf, head)]
-    return (
-        is_even
-        and bool(given.any())
-        and meanings.has_usual_shape(leaf.name, list(map(tuple, given.tolist())))
-    )
+    shapes = content.shapes_of(leaf, head)[0][content.present(leaf, head)]
+    is_filled = 2 * int(shapes.all(axis=1).sum()) > len(shapes)
+    return is_filled and meanings.has_usual_shape(leaf.name, list(map(tuple, shapes.tolist())))

@@ -27,7 +27,6 @@ class Leaf:
     is_binary: bool = False
     # Whether every row is meant to have a value, and of one shape.
     is_regular: bool = False
-    has_nulls: bool = False
     # For a Hugging Face image: the key of the path beside it.
     path: str | None = None
 

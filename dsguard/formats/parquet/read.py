@@ -49,9 +49,11 @@ def survey(file: str, hints: Hints) -> list[Part]:
             schema, groups = table.schema_arrow, footer.groups_of(table.metadata)
         except (*DAMAGE, MemoryError) as error:
             return [_unread(file, _failure("has a damaged footer", error))]
+        if not schema:
+            return [_unread(file, unchecked("has no columns"))]
         if fault := footer.implausible(groups, table.metadata.num_rows, handle.size):
             return [_unread(file, fault)]
-        return [_part(file, table, schema, groups, hints)]
+        return [_part(handle, table, schema, groups, hints)]
 
 
 def _unopenable(file: File) -> Finding | None:
@@ -76,19 +78,18 @@ def _failure(what: str, error: Exception) -> Finding:
     return corrupt(f"{what}: {reason}")
 
 
-def _part(file: str, table: Any, schema: Any, groups: list[footer.Group], hints: Hints) -> Part:
+def _part(file: File, table: Any, schema: Any, groups: list[footer.Group], hints: Hints) -> Part:
     nodes, features = nodes_of(schema), huggingface.features(schema.metadata)
     head = _head(table, nodes, groups)
-    with_nulls = {column for group in groups for column in group.with_nulls}
-    leaves = inference.leaves_of(nodes, features, head, with_nulls, hints)
-    meanings.check_hints(file, {leaf.name for leaf in leaves}, hints)
+    leaves = inference.leaves_of(nodes, features, head, hints)
+    meanings.check_hints(file.path, {leaf.name for leaf in leaves}, hints)
     label = next((leaf.name for leaf in leaves if leaf.role is Role.LABEL), None)
     names = next((leaf.path for leaf in leaves if leaf.role is Role.IMAGE and not leaf.levels), None)
     chosen = tuple(leaf for leaf in leaves if not hints.arrays or leaf.name in (*hints.arrays, label))
-    row_bytes = int(_sizes(head, 1).mean()) if head else 0
+    row_bytes = int(_sizes(head).mean()) if head else 0
     return Part(
         FORMAT.name,
-        file,
+        file.path,
         tuple(_spans(file, groups, Where(range(0), 0, chosen, row_bytes, names))),
         records=sum(group.rows for group in groups),
         signature="rows",
@@ -117,13 +118,14 @@ def _inferred(leaves: Sequence[Leaf]) -> str:
     return ", ".join([text.plural(len(leaves), "column"), *parts])
 
 
-def _spans(file: str, groups: list[footer.Group], like: Where) -> Iterator[Span]:
+def _spans(file: File, groups: list[footer.Group], like: Where) -> Iterator[Span]:
+    total = max(sum(group.nbytes for group in groups), 1)
     start = first = rows = nbytes = 0
     for index, group in enumerate(groups, 1):
-        rows, nbytes = rows + group.rows, nbytes + group.stored_bytes
+        rows, nbytes = rows + group.rows, nbytes + group.nbytes
         if nbytes >= SPAN_BYTES or rows >= 16 * SPAN_RECORDS or index == len(groups):
             where = Where(range(start, index), first, like.leaves, like.row_bytes, like.names)
-            yield Span(FORMAT.name, file, where, nbytes, rows)
+            yield Span(FORMAT.name, file.path, where, file.size * nbytes // total, rows)
             start, first, rows, nbytes = index, first + rows, 0, 0
 
 
@@ -188,12 +190,12 @@ def _rows(table: Any, nodes: Sequence[Node], at: _Cursor, step: int, names: str 
             stored = shred(nodes, fresh.columns)
             keys = stored[names + VALUES] if names else None
             at.done += count
-            yield Batch(count, stored, keys if isinstance(keys, Blobs) else None, _sizes(stored, count))
+            yield Batch(count, stored, keys if isinstance(keys, Blobs) else None, _sizes(stored))
 
 
-def _sizes(stored: Columns, count: int) -> Indices:
+def _sizes(stored: Columns) -> Indices:
     values = (row_sizes(column) for key, column in stored.items() if key.endswith(VALUES))
-    return sum(values, np.zeros(count, np.int64))
+    return sum(values, np.zeros(len(next(iter(stored.values()))), np.int64))
 
 
 def interpret(span: Span, batch: Batch) -> Content:

@@ -58,11 +58,14 @@ def layout_of(file: str, head: Sequence[Member | Gap], hints: Hints) -> Layout:
 
 def has_recurring_fields(head: Sequence[Member | Gap]) -> bool:
     """Whether most members are in samples of several fields, which nothing but a WebDataset has."""
-    forms = Counter(sample.form for sample in _samples(head))
+    found = _samples(head)
+    forms = Counter(sample.form for sample in found)
+    # cat.1.jpg, cat.2.jpg and so on also group, but into one large sample for each class.
+    fewest = len({sample.key.rpartition(b"/")[0] for sample in found}) + 1
     grouped = sum(
         len(form) * count
         for form, count in forms.items()
-        if len(form) > 1 and (count > 1 or not all(map(is_image, form)))
+        if len(form) > 1 and (count >= max(fewest, len(form)) or not all(map(is_image, form)))
     )
     return 2 * grouped > sum(len(form) * count for form, count in forms.items())
 

@@ -161,8 +161,8 @@ def _entries(name: bytes, value: Carried, column: Column) -> Iterator[Entry | No
         )
     else:
         entries = ((name, [data]) for data in values)
-    for entry, present in zip(entries, values.present.tolist(), strict=True):
-        yield entry if present else None
+    for row, entry in enumerate(entries):
+        yield entry if values.sizes[row] >= 0 else None
 
 
 @lru_cache(maxsize=1024)
