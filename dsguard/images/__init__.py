@@ -1,7 +1,7 @@
 """Bytes in, verdict out. Only this package imports image libraries, each when it is first needed."""
 
 # The distributions whose versions can change a verdict.
-DECODERS = ("simplejpeg", "pillow", "opencv-python-headless", "deflate")
+DECODERS = ("simplejpeg", "pillow", "opencv-python-headless", "isal")
 
 # A worker with this much to check, by either measure, gains more from the JPEG kernel than loading it costs.
 BULK_BYTES = 60_000_000

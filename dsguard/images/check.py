@@ -73,7 +73,7 @@ def _screen_jpegs(
     sound = (results["outcome"] == SOUND) & (
         results["height"].astype(np.int64) * results["width"] <= max_pixels
     )
-    rows, results = rows[sound], results[sound]
+    rows, results = np.compress(sound, rows), results[sound]
     verdicts.height[rows], verdicts.width[rows] = results["height"], results["width"]
     verdicts.channels[rows], verdicts.bits[rows] = results["channels"], 8
     annotated = [] if quick else np.flatnonzero(results["annotated"]).tolist()

@@ -20,6 +20,11 @@ from dsguard.images.terms import (
 from dsguard.model.finding import UNCHECKED, Finding
 
 _WITHOUT_DECODER = ("HEIF", "JPEG XL")
+# For these, `inspect` goes through the pixel data too.
+_CHECKED_IN_FULL = ("JPEG", "PNG")
+_MAX_MEMORY = 1_500_000_000
+# These decoders hold several copies of an image.
+_BYTES_A_PIXEL = {"WebP": 16, "AVIF": 12, "GIF": 12, "JPEG 2000": 20}
 
 
 def judge(data: bytes, encoding: int, max_pixels: int, *, quick: bool) -> tuple[Header, Finding | None]:
@@ -44,7 +49,7 @@ def judge_body(
         try:
             inspection = inspector()
         except DamageError as damage:
-            return _weigh_damage(data, name, damage, max_pixels)
+            return _weigh_damage(data, name, header, damage, max_pixels)
         if name in _WITHOUT_DECODER:
             message = f"{name} image was not decoded: neither Pillow nor OpenCV has a decoder for it"
             return Finding(UNCHECKED, "warning", message, cause="unsupported")
@@ -55,7 +60,7 @@ def judge_body(
         message = f"{name} image has a frame of more than {max_pixels:,} pixels"
         return Finding(OVERSIZED, "error", message, cause="too-many-pixels")
     except LimitError as limit:
-        return Finding(UNCHECKED, "warning", f"{name} image {limit}", cause="too-long")
+        return Finding(UNCHECKED, "warning", f"{name} image {limit}", cause="over-limit")
     except MemoryError:
         return Finding(UNCHECKED, "warning", f"{name} image did not fit in memory", cause="no-memory")
 
@@ -81,10 +86,13 @@ def _oversized(header: Header, max_pixels: int) -> Finding:
     return Finding(OVERSIZED, "error", message, cause="too-many-pixels")
 
 
-def _weigh_damage(data: bytes, name: str, damage: DamageError, max_pixels: int) -> Finding:
+def _weigh_damage(data: bytes, name: str, header: Header, damage: DamageError, max_pixels: int) -> Finding:
     if isinstance(damage, CutError) or name in _WITHOUT_DECODER:
         return _damaged(name, damage, UNDECODABLE)
-    pillow, opencv = readers.try_pillow(data, max_pixels), readers.try_opencv(data)
+    try:
+        pillow, opencv = _try_both(data, name, header, max_pixels)
+    except (LimitError, MemoryError):
+        return _damaged(name, damage, DAMAGED)
     rule = UNDECODABLE if pillow.refusal or opencv.refusal else DAMAGED
     return _damaged(name, damage, rule, f"; {_outcome(pillow, opencv)}")
 
@@ -102,23 +110,33 @@ def _flawed(name: str, flaw: Flaw | None, outcome: str = "") -> Finding | None:
 def _ask_readers(
     data: bytes, name: str, header: Header, flaw: Flaw | None, max_pixels: int
 ) -> Finding | None:
-    pillow, opencv = readers.try_pillow(data, max_pixels), readers.try_opencv(data)
-    outcome = _outcome(pillow, opencv)
+    pillow, opencv = _try_both(data, name, header, max_pixels)
+    outcome = f"; {_outcome(pillow, opencv)}"
     if not pillow.refusal and not opencv.refusal:
-        if "Corrupt JPEG data" in pillow.printed and name == "TIFF":
-            return _damaged(name, DamageError("holds corrupt JPEG data"), DAMAGED, f"; {outcome}")
-        return _flawed(name, flaw, f"; {outcome}")
+        if name == "TIFF" and "Corrupt JPEG data" in pillow.printed:
+            return _damaged(name, DamageError("holds corrupt JPEG data"), DAMAGED, outcome)
+        return _flawed(name, flaw, outcome)
     neither = pillow.refusal and opencv.refusal
-    if flaw and flaw.severity == "warning":
-        cause, problem = flaw.cause, flaw.message
-    elif neither and header.variant:
+    # OpenCV reads only the first frame, and fills in what it cannot decode of a TIFF.
+    broken = pillow.broken and name not in _CHECKED_IN_FULL
+    if neither and header.variant and not broken:
         cause, problem = "unsupported", f"is of a valid but unsupported kind ({header.variant})"
-    elif neither or (pillow.broken and not header.variant):
-        return _damaged(name, DamageError("has invalid data"), UNDECODABLE, f"; {outcome}")
+    elif flaw and (flaw.rule == UNDECODABLE or not (neither or broken or flaw.severity == "latent")):
+        cause, problem = flaw.cause, flaw.message
+    elif neither or broken:
+        return _damaged(name, DamageError("has invalid data"), UNDECODABLE, outcome)
     else:
         cause, problem = "pillow-refuses" if pillow.refusal else "opencv-refuses", "shows no damage"
-    message = f"{name} image {problem}; {outcome}"
-    return Finding(UNDECODABLE, "error" if neither else "warning", message, cause=cause)
+    return Finding(
+        UNDECODABLE, "error" if neither else "warning", f"{name} image {problem}{outcome}", cause=cause
+    )
+
+
+def _try_both(data: bytes, name: str, header: Header, max_pixels: int) -> tuple[Attempt, Attempt]:
+    needed = header.height * header.width * _BYTES_A_PIXEL.get(name, 4 + header.channels * header.bits // 8)
+    if needed > _MAX_MEMORY and name not in _CHECKED_IN_FULL:
+        raise LimitError(f"was not decoded, as that would take about {text.size(needed)} of memory")
+    return readers.try_pillow(data, max_pixels), readers.try_opencv(data)
 
 
 def _outcome(pillow: Attempt, opencv: Attempt) -> str:

@@ -47,6 +47,8 @@ def _zero_denominator(main: Directory, others: list[Directory]) -> Flaw | None:
 
 
 def check_xmp(packet: bytes) -> Flaw | None:
+    if b"\0" in packet.strip(b"\0"):
+        return flaw("has zero bytes inside its XMP metadata")
     try:
         packet.decode()
     except UnicodeDecodeError as error:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # Pillow's other plugins are never tried: one of them hands the file to Ghostscript.
 _COMMON_PLUGINS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _RARE_PLUGINS = ("ICO", "PSD", "PCX", "SGI", "SUN", "DDS", "QOI", "DIB", "TGA")
-_LACKS_SUPPORT = re.compile(r"(?i)not (configured|implemented|supported|available)|unsupported|unknown|mode")
+_LACKS_SUPPORT = re.compile(r"(?i)not (configured|implemented|supported|available)|unsupported|\w+ mode\b")
 _STDERR = 2
 
 

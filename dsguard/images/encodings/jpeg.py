@@ -43,11 +43,12 @@ _LEAST_SIZES = {APP0: (b"JFIF", 7), APP2: (b"ICC_PROFILE\0", 14), APP14: (b"Adob
 
 
 def header(data: bytes) -> Header:
-    frame = next((segment for segment in segments(data, scans=False) if segment.marker in FRAMES), None)
+    stops = (*FRAMES, SOS, EOI)
+    frame = next((segment for segment in segments(data, scans=False) if segment.marker in stops), None)
     if not frame:
-        if data.endswith(END):
-            raise DamageError("has no frame header")
         raise CutError(len(data), "inside its header")
+    if frame.marker not in FRAMES:
+        raise DamageError("has no frame header")
     if len(frame.body) < 9 or len(frame.body) != 6 + 3 * frame.body[5]:
         raise DamageError("has an invalid frame header")
     bits, height, width, channels = struct.unpack_from(">BHHB", frame.body)
@@ -171,17 +172,17 @@ def _check_further_pictures(data: bytes, index: bytes, base: int) -> Flaw | None
     order = "<" if index.startswith(b"II") else ">"
     pixels = 0
     for number in range(1, len(entries) // 16):
-        size, offset = struct.unpack_from(f"{order}II", entries, 16 * number + 4)
-        picture = data[base + offset : base + offset + size]
+        # The index gives sizes too, but some writers get those wrong.
+        picture = data[base + struct.unpack_from(f"{order}I", entries, 16 * number + 8)[0] :]
         if not picture.startswith(b"\xff\xd8\xff"):
             return metadata.flaw("lists a further picture that is not there")
-        if len(picture) < size and not picture.endswith(END):
-            raise CutError(len(data), f"inside picture {number + 1}", needed=base + offset + size)
         try:
             shape = header(picture)
-            pixels += max(shape.height * shape.width, size)
+            pixels += max(shape.height * shape.width, len(data))
             limit_frames(number, pixels)
-            _inspect_picture(data[base + offset :], shape)
+            _inspect_picture(picture, shape)
+        except CutError:
+            raise CutError(len(data), f"inside picture {number + 1}") from None
         except DamageError as damage:
             raise DamageError(f"holds a further picture that {damage}") from None
     return None

@@ -45,16 +45,14 @@ def segments(data: bytes, *, scans: bool = True) -> Iterator[Segment]:
     at = 0
     while True:
         marker = data[at + 1]
-        if marker == EOI:
-            yield Segment(EOI, at, b"")
-            return
-        if marker == SOS and not scans:
+        if marker == EOI or (marker == SOS and not scans):
+            yield Segment(marker, at, b"")
             return
         end = at + 2
         if marker not in _WITHOUT_BODY:
             end += max(int.from_bytes(data[at + 2 : at + 4]), 2)
         if end > len(data):
-            if data.endswith(END):
+            if scans and data.endswith(END):
                 raise DamageError(f"has a segment at byte {at:,} that is longer than the file")
             raise CutError(len(data), "inside a header segment")
         if marker == JPEG_LS:

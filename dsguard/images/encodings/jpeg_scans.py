@@ -8,7 +8,6 @@ import re
 import struct
 from typing import NamedTuple
 
-from dsguard import text
 from dsguard.images import readers
 from dsguard.images.encodings.jpeg_layout import (
     APP0,
@@ -18,6 +17,7 @@ from dsguard.images.encodings.jpeg_layout import (
     DRI,
     END,
     EOI,
+    HUFFMAN_DCT,
     PROGRESSIVE,
     SEQUENTIAL,
     SOI,
@@ -26,8 +26,9 @@ from dsguard.images.encodings.jpeg_layout import (
     Segment,
 )
 
-# So many zero bytes in a row code no real picture, unless zero is the code of an empty block.
-ZERO_RUN = 256
+# So many zero bytes in a row, in a scan of so many coefficients, would give each of them the same value
+# in block after block. No picture does that, so they are damage unless zero is the code of a blank block.
+ZERO_RUN, WIDE_BAND = 256, 32
 
 _WARNING = re.compile(r"Corrupt JPEG data[^\n]*|Premature end of JPEG file|Inconsistent progression[^\n]*")
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0x(..)")
@@ -119,6 +120,8 @@ def _intervals(frame: Segment, segments: list[Segment]) -> list[tuple[Segment, l
     height, width = struct.unpack_from(">HH", frame.body, 1)
     units, interval = -(-height // down) * -(-width // across), intervals[-1]
     tails = _RESTART.split(scan.tail)
+    if any(marker[1] % 8 != index % 8 for index, marker in enumerate(_RESTART.findall(scan.tail))):
+        return []
     if not (len(tails) - 1) * interval < units <= len(tails) * interval or interval * across > 65_500:
         return []
     tables = [segment for segment in headers if segment.marker not in (DRI, frame.marker)]
@@ -132,23 +135,26 @@ def _intervals(frame: Segment, segments: list[Segment]) -> list[tuple[Segment, l
 
 def _zeroed(frame: Segment, segments: list[Segment]) -> str:
     """Zeros that happen to decode to the right number of blocks draw no warning from libjpeg."""
-    if frame.marker not in (0xC0, 0xC1):
+    if frame.marker not in HUFFMAN_DCT:
         return ""
     for index, segment in enumerate(segments):
-        if segment.marker == SOS and (at := segment.tail.find(bytes(ZERO_RUN))) >= 0:
-            first_symbols = _first_symbols(segments[:index])
-            if any(first_symbols.get(0x10 | tables & 15) != b"\0" for tables in Scan.of(segment.body).tables):
-                run = len(segment.tail) - at - len(segment.tail[at:].lstrip(b"\0"))
-                return f"{text.plural(run, 'zero byte')} in place of picture data"
+        if segment.marker != SOS or (at := segment.tail.find(bytes(ZERO_RUN))) < 0:
+            continue
+        scan, first_symbols = Scan.of(segment.body), _first_symbols(segments[:index])
+        # A table that the file leaves out is the standard one, which begins with symbol 1.
+        blank = all(first_symbols.get(0x10 | tables & 15, 1) & 15 == 0 for tables in scan.tables)
+        if not blank and scan.last - scan.first >= WIDE_BAND:
+            run = len(segment.tail) - at - len(segment.tail[at:].lstrip(b"\0"))
+            return f"{run:,} zero bytes in a row"
     return ""
 
 
-def _first_symbols(segments: list[Segment]) -> dict[int, bytes]:
+def _first_symbols(segments: list[Segment]) -> dict[int, int]:
     """For each Huffman table, the symbol whose code is all zeros."""
     symbols = {}
     for body in (segment.body for segment in segments if segment.marker == DHT):
         at = 0
         while at < len(body):
-            symbols[body[at]] = body[at + 17 : at + 18]
+            symbols[body[at]] = int.from_bytes(body[at + 17 : at + 18])
             at += 17 + sum(body[at + 1 : at + 17])
     return symbols

@@ -32,6 +32,8 @@ _XMP_KEY = b"XML:com.adobe.xmp\0"
 # Pillow refuses more text or profile than this in one chunk, and libpng more pixels in one side.
 _MAX_TEXT = 1 << 20
 _MAX_SIDE = 1_000_000
+# Pillow also limits the text in all chunks together.
+_MAX_CHUNKS = 64
 
 
 def header(data: bytes) -> Header:
@@ -86,7 +88,7 @@ def inspect(data: bytes, header: Header) -> Inspection:
             proven = False
             promised += _note_animation(kind, body, frames)
         else:
-            proven = proven and _is_ordinary(kind, bytes(body), colour)
+            proven = proven and len(order) < _MAX_CHUNKS and _is_ordinary(kind, bytes(body), colour)
             flaws.append(_check_metadata(kind, body))
     ended = order[-1] == b"IEND"
     try:
@@ -147,7 +149,7 @@ def _check_frames(frames: list[_Frame], pixel_bits: int, *, interlaced: bool) ->
     pixels, usual = 0, True
     for number, frame in enumerate(frames):
         limit_frames(number, pixels)
-        stream = frame.pieces[0] if len(frame.pieces) == 1 else b"".join(frame.pieces)
+        stream = b"".join(frame.pieces)
         size = check_rows(stream, frame.height, frame.width, pixel_bits, interlaced=interlaced)
         usual &= 256 << (stream[0] >> 4) >= min(size, 1 << 15)
         pixels += frame.height * frame.width
@@ -183,5 +185,5 @@ def _check_metadata(kind: bytes, body: memoryview) -> Flaw | None:
     if kind == b"eXIf":
         return metadata.check_exif(bytes(body))
     if kind == b"iTXt" and body[: len(_XMP_KEY) + 1] == _XMP_KEY + b"\0":
-        return metadata.check_xmp(bytes(body[len(_XMP_KEY) + 2 :]))
+        return metadata.check_xmp(bytes(body[len(_XMP_KEY) + 2 :]).split(b"\0", 2)[-1])
     return None

@@ -1,10 +1,8 @@
 """Whether a PNG frame's stream inflates to exactly its rows, each with a valid filter byte."""
 
-import contextlib
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-import deflate
+from isal import igzip_lib
 
 from dsguard.images.terms import DamageError
 
@@ -12,13 +10,10 @@ from dsguard.images.terms import DamageError
 _PASSES = ((0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1))
 _ONE_PASS = ((0, 0, 1, 1),)
 _FILTERS = bytes(range(5))
-_MAX_AT_ONCE = 64 << 20
-_STEP = 1 << 14
+_STEP = 1 << 20
 
 
-def check_rows(
-    stream: bytes | memoryview, height: int, width: int, pixel_bits: int, *, interlaced: bool
-) -> int:
+def check_rows(stream: bytes, height: int, width: int, pixel_bits: int, *, interlaced: bool) -> int:
     """Return the inflated size."""
     if not stream:
         raise DamageError("has no picture data")
@@ -30,7 +25,7 @@ def check_rows(
             passes.append(range(size, end, stride))
             size = end
     at = 0
-    for piece in _inflate(stream, size):
+    for piece in _inflate(stream):
         for rows in passes:
             first = rows.start - at if rows.start >= at else (rows.start - at) % rows.step
             if piece[first : max(rows.stop - at, 0) : rows.step].translate(None, _FILTERS):
@@ -43,23 +38,15 @@ def check_rows(
     return size
 
 
-def _inflate(stream: bytes | memoryview, size: int) -> Iterable[bytes]:
-    """libdeflate is fastest, but it needs the whole output in memory and does not say why it fails."""
-    if size <= _MAX_AT_ONCE:
-        with contextlib.suppress(deflate.DeflateError):
-            return [deflate.zlib_decompress(stream, size)]
-    return _inflate_in_steps(stream)
-
-
-def _inflate_in_steps(stream: bytes | memoryview) -> Iterator[bytes]:
-    inflater = zlib.decompressobj()
-    for at in range(0, len(stream), _STEP):
-        try:
-            yield inflater.decompress(stream[at : at + _STEP])
-        except zlib.error as error:
-            raise DamageError(
-                f"has picture data that does not inflate ({str(error).split(': ')[-1]})"
-            ) from None
-        if inflater.eof:
-            return
-    raise DamageError("has picture data that stops short")
+def _inflate(stream: bytes) -> Iterator[bytes]:
+    """The rows in small pieces, so that neither a large image nor a bomb takes memory."""
+    inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
+    try:
+        yield inflater.decompress(stream, _STEP)
+        while not inflater.eof:
+            piece = inflater.decompress(b"", _STEP)
+            if not piece and not inflater.eof:
+                raise DamageError("has picture data that stops short")
+            yield piece
+    except igzip_lib.IsalError as error:
+        raise DamageError(f"has picture data that does not inflate ({error})") from None

@@ -1,5 +1,6 @@
 """A scan's coded data as plain bits, one restart interval at a time."""
 
+from dsguard.images.encodings.jpeg_scans import WIDE_BAND, ZERO_RUN
 from dsguard.images.kernel.markers import read_marker
 from dsguard.images.kernel.native import VECTOR, big_endian, compiled, copy_vector, count_ones, inlined
 from dsguard.images.kernel.records import Record
@@ -18,8 +19,11 @@ def peek(scratch: Bytes, bit: int) -> int:
 
 
 @compiled
-def load_interval(data: Bytes, image: Record, scratch: Bytes) -> None:
-    """Copy the data up to the next marker to the scratch space, without the zero after each 0xFF."""
+def load_interval(data: Bytes, image: Record, scratch: Bytes) -> bool:
+    """Copy the data up to the next marker to the scratch space, without the zero after each 0xFF.
+
+    Return whether it is fit to be walked.
+    """
     at, end, place = image.at, image.end, image.base
     while at + 1 < end:
         if at + VECTOR < end:
@@ -39,6 +43,21 @@ def load_interval(data: Bytes, image: Record, scratch: Bytes) -> None:
     image.at, image.bit, image.stop = at, 8 * image.base, 8 * place
     image.units -= units
     image.left = units * image.unit_blocks
+    return not _may_be_zeroed(data, image, scratch)
+
+
+@compiled
+def _may_be_zeroed(data: Bytes, image: Record, scratch: Bytes) -> bool:
+    """Whether the loaded interval could hold a run of zeros that counts as damage."""
+    if image.last - image.first < WIDE_BAND:
+        return False
+    blank = True
+    for member in range(image.members):
+        blank &= data[image.ac[member] + 16] & 15 == 0
+    for at in range(image.base, 0 if blank else image.stop // 8 - ZERO_RUN // 3, ZERO_RUN // 2):
+        if not big_endian(scratch, at) | big_endian(scratch, at + ZERO_RUN // 4):
+            return True
+    return False
 
 
 @compiled

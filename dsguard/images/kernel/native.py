@@ -37,7 +37,9 @@ def inlined(function: Function) -> Function:
 def entry(function: Callable[..., None]) -> Callable[..., None]:
     """Compile a function that Python calls, once for all processes."""
     # numba would notice neither a change in another of our files, nor that bounds checks were switched on.
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    folder = Path(__file__).parent
+    paths = sorted([*folder.glob("*.py"), *folder.parent.glob("encodings/jpeg_*.py")])
+    sources = b"".join(path.read_bytes() for path in paths)
     function.__qualname__ += f"_{hashlib.sha256(sources).hexdigest()[:12]}_{numba.config.BOUNDSCHECK or 0}"
     dispatcher = numba.njit(function, **_OPTIONS)
     # It raises if neither the package's folder nor the user's cache can be written.

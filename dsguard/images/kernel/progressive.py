@@ -95,7 +95,8 @@ def _walk_scan(data: Bytes, image: Record, work: Record, masks: Array, scratch: 
         fill_symbols(data, table, work.symbols[member])
     done = 0
     while image.units:
-        load_interval(data, image, scratch)
+        if not load_interval(data, image, scratch):
+            return False
         if not image.first:
             image.bit = image.bit + image.left if image.high_bit else _start_dc(data, image, work, scratch)
         elif image.high_bit:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from dsguard.images.encodings.jpeg_scans import ZERO_RUN
 from dsguard.images.kernel import markers
 from dsguard.images.kernel.bits import end_interval, load_interval, peek
-from dsguard.images.kernel.native import big_endian, compiled, entry, inlined, top_bits, wide
+from dsguard.images.kernel.native import compiled, entry, inlined, top_bits, wide
 from dsguard.images.kernel.plans import INDEX_BITS, INDEX_MASK, LANES, ROW, choose
 from dsguard.images.kernel.records import PROGRESSIVE, SOUND, Record
 from dsguard.images.kernel.tables import (
@@ -51,7 +50,7 @@ def walk(
                     image.row = row
                     image.plan = choose(data, image, lanes, machine, plans)
                     image.state = plans[image.plan].start
-                    if not _load(data, image, scratch):
+                    if not load_interval(data, image, scratch):
                         image.plan = 0
                 row += 1
             busy |= image.plan
@@ -79,19 +78,6 @@ def _open(data: Bytes, start: int, size: int, image: Record, result: Record, hea
 
 
 @compiled
-def _load(data: Bytes, image: Record, scratch: Bytes) -> bool:
-    """Load the next interval, and return whether it is free of runs of zeros that would be a finding."""
-    load_interval(data, image, scratch)
-    zeros_are_blank = True
-    for member in range(image.members):
-        zeros_are_blank &= data[image.ac[member] + 16] == 0
-    for at in range(image.base, 0 if zeros_are_blank else image.stop // 8 - 8, ZERO_RUN // 2):
-        if not big_endian(scratch, at):
-            return False
-    return True
-
-
-@compiled
 def _tend(data: Bytes, image: Record, results: Array, machine: Record, scratch: Bytes) -> bool:
     """Step alone through the last blocks of an interval. Return whether there is more for the lock step."""
     while image.bit <= image.stop:
@@ -102,7 +88,7 @@ def _tend(data: Bytes, image: Record, results: Array, machine: Record, scratch: 
                 if markers.advance(data, image) == markers.AT_END:
                     results[image.row].outcome = SOUND
                 return False
-            if not _load(data, image, scratch):
+            if not load_interval(data, image, scratch):
                 return False
         cursor = _step(_cursor(image, scratch), machine)
         if not cursor[2] or image.left > _STEPS:
