@@ -12,7 +12,6 @@ from dsguard.images.encodings.jpeg_layout import (
     APP2,
     APP13,
     APP14,
-    END,
     EOI,
     FRAMES,
     JPEG_LS,
@@ -180,9 +179,11 @@ def _check_further_pictures(data: bytes, index: bytes, base: int) -> Flaw | None
             shape = header(picture)
             pixels += max(shape.height * shape.width, len(data))
             limit_frames(number, pixels)
-            _inspect_picture(picture, shape)
+            flaw = _inspect_picture(picture, shape).flaw
         except CutError:
             raise CutError(len(data), f"inside picture {number + 1}") from None
         except DamageError as damage:
             raise DamageError(f"holds a further picture that {damage}") from None
+        if flaw and flaw.rule == UNDECODABLE:
+            return metadata.flaw(f"holds a further picture that {flaw.message}")
     return None
