@@ -1,0 +1,162 @@
+"""Read a span of arrays. Which format they are in makes no difference here."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dsguard import pulse
+from dsguard.formats.arrays.model import NEVER_WRITTEN, Packing, RecordRows, Rows, SideRows, StoredArray
+from dsguard.formats.arrays.session import Session
+from dsguard.model.columns import Blobs, Column, Indices, Mask, row_sizes, runs
+from dsguard.model.finding import Finding
+from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS, Span
+from dsguard.model.records import Batch
+
+# Below the size at which the allocator asks the kernel for fresh pages each time.
+BATCH_BYTES = SPAN_BYTES // 2
+SIDE_ROWS = 16 * SPAN_RECORDS
+# The column of a batch in which each record is a whole array.
+VALUES = "values"
+
+
+def read(span: Span, quick: bool) -> Iterator[Batch]:
+    where: RecordRows | SideRows = span.where
+    if isinstance(where, RecordRows):
+        with Session() as session:
+            for rows in lots(session, where.arrays, where.rows, SPAN_RECORDS):
+                yield _batch(session, where.arrays, rows, quick)
+        return
+    with Session() as session:
+        if where.values:
+            yield _values(session, where.values)
+        for array, stretch in where.pieces:
+            for rows in lots(session, (array,), stretch, SIDE_ROWS):
+                yield _side_batch(session, array, rows)
+
+
+def fetch(session: Session, array: StoredArray, rows: Indices) -> Rows:
+    """Rows with every fault that they have, in the form that Batch.stored wants."""
+    faults = {gap.fault: covered for gap in array.gaps if (covered := gap.covers(rows)).any()}
+    skipped = np.zeros(len(rows), bool)
+    for fault, covered in faults.items():
+        is_blank = fault.message == NEVER_WRITTEN.message and array.packing is not Packing.NESTED
+        if fault.loses_rows or is_blank:
+            skipped |= covered
+    result = Rows(_blank(array, len(rows)), faults)
+    if array.source is not None and array.row_bytes and not skipped.all():
+        got = array.source.read(session, rows[~skipped])
+        result.column = _scattered(got.column, result.column, ~skipped) if skipped.any() else got.column
+        for fault, covered in got.faults.items():
+            result.blame(fault, np.flatnonzero(~skipped)[covered])
+    if not isinstance(result.column, Blobs) and array.dtype.itemsize:
+        result.column = result.column.view(array.stored_dtype)
+    pulse.beat()
+    return result
+
+
+def _blank(array: StoredArray, count: int) -> Column:
+    if array.packing:
+        return Blobs.end_to_end(np.empty(0, np.uint8), np.zeros(count, np.int64))
+    return array.filled(count)
+
+
+def _scattered(values: Column, blank: Column, places: Mask) -> Column:
+    if isinstance(values, Blobs):
+        starts, sizes = np.zeros((2, len(places)), np.int64)
+        starts[places], sizes[places] = values.starts, values.sizes
+        return Blobs(values.buffer, starts, sizes)
+    whole = np.array(blank, order="C")
+    whole[places] = values
+    return whole
+
+
+def lots(
+    session: Session, arrays: Sequence[StoredArray], wanted: range | Indices, most: int
+) -> Iterator[Indices]:
+    """Cut rows into batches, at the edges of bands where their sizes allow it."""
+    step = rows_in(arrays, BATCH_BYTES, most, whole_bands=False)
+    for first in range(0, len(wanted), step):
+        lot = wanted[first : first + step]
+        rows = np.arange(lot.start, lot.stop) if isinstance(lot, range) else lot
+        known = [sizes for array in arrays if (sizes := _listed_sizes(session, array, rows)) is not None]
+        if not known:
+            yield rows
+            continue
+        # The step came from a sample, and these values may be far larger.
+        ends = np.cumsum(np.sum(known, axis=0))
+        yield from np.split(rows, np.flatnonzero(np.diff(ends // SPAN_BYTES)) + 1)
+
+
+def rows_in(arrays: Sequence[StoredArray], nbytes: int, most: int, *, whole_bands: bool) -> int:
+    """How many rows make about so many bytes without cutting a band, unless one band is more."""
+    rows = min(max(nbytes // max(sum(array.row_bytes for array in arrays), 1), 1), most)
+    bands = [
+        (array.source.band, array.row_bytes) for array in arrays if array.source and array.source.band > 1
+    ]
+    band, row_bytes = max(bands, key=lambda pair: pair[0] * pair[1], default=(1, 0))
+    if rows >= band:
+        return rows - rows % band
+    # A small band, as of labels, is cheaper to decode twice than to let it set the size.
+    return band if whole_bands and band * row_bytes > nbytes // 8 else rows
+
+
+def _listed_sizes(session: Session, array: StoredArray, rows: Indices) -> Indices | None:
+    if not array.packing or array.source is None:
+        return None
+    present = np.ones(len(rows), bool)
+    for gap in array.gaps:
+        present &= ~gap.covers(rows)
+    listed = array.source.sizes(session, rows[present]) if present.any() else None
+    if listed is None:
+        return None
+    sizes = np.zeros(len(rows), np.int64)
+    sizes[present] = listed
+    return sizes
+
+
+def _batch(session: Session, arrays: Sequence[StoredArray], rows: Indices, quick: bool) -> Batch:
+    stored, findings = {}, []
+    sizes, lost = np.zeros(len(rows), np.int64), np.zeros(len(rows), bool)
+    for array in arrays:
+        listed = _listed_sizes(session, array, rows) if quick else None
+        if quick and (listed is not None or not array.packing):
+            faults = {gap.fault: gap.covers(rows) for gap in array.gaps}
+            sizes += array.row_bytes if listed is None else listed
+        else:
+            got = fetch(session, array, rows)
+            stored[array.name], faults = got.column, got.faults
+            sizes += row_sizes(got.column)
+        for fault, covered in faults.items():
+            findings += [fault.about(array.name, first, count) for first, count in runs(covered)]
+            lost |= covered & fault.loses_rows
+    return Batch(
+        len(rows), {} if quick else stored, sizes=sizes, lost=lost if lost.any() else None, findings=findings
+    )
+
+
+def _side_batch(session: Session, array: StoredArray, rows: Indices) -> Batch:
+    """The survey has reported the gaps, so only what reading reveals is a finding here."""
+    got = fetch(session, array, rows)
+    known = {gap.fault for gap in array.gaps}
+    findings: list[Finding] = []
+    lost = np.zeros(len(rows), bool)
+    for fault, covered in got.faults.items():
+        lost |= covered
+        if fault not in known:
+            findings += [fault.about(array.name, first, count) for first, count in runs(covered)]
+    return Batch(len(rows), {array.name: got.column}, lost=lost, findings=findings)
+
+
+def _values(session: Session, arrays: Sequence[StoredArray]) -> Batch:
+    values, findings = [], []
+    for position, array in enumerate(arrays):
+        got = fetch(session, array, np.arange(array.rows))
+        values.append(None if got.faults else whole_value(got.column))
+        findings += [fault.about(array.name, position) for fault in got.faults]
+    column = Blobs.of(values)
+    keys = Blobs.of_text(array.name for array in arrays)
+    return Batch(len(arrays), {VALUES: column}, keys, lost=~column.present, findings=findings)
+
+
+def whole_value(column: Column) -> memoryview:
+    return column.at(0) if isinstance(column, Blobs) else np.ascontiguousarray(column).view(np.uint8).data

@@ -1,0 +1,77 @@
+"""List an array's chunks, and work out from the list which rows are missing."""
+
+from array import array
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from dsguard import pulse
+from dsguard.formats.arrays.model import CUT_OFF, NEVER_WRITTEN, PARTLY_WRITTEN, Fault, Gap, Shape, damage
+from dsguard.formats.hdf5.chunks import ENTRY, grid_of
+from dsguard.formats.hdf5.headers import Superblock
+from dsguard.formats.hdf5.opening import FAILURES, LARGEST_FILE
+from dsguard.model.columns import Array, Indices
+
+MISPLACED = damage("lies in a chunk whose entry in the index is damaged")
+
+
+@dataclass(frozen=True)
+class Listing:
+    table: Array
+    gaps: tuple[Gap, ...]
+    # False if damage to the index hides chunks that the library may still reach.
+    is_whole: bool
+
+
+def list_chunks(id: Any, chunk: Shape, superblock: Superblock, exact_bytes: int | None) -> Listing:
+    """`exact_bytes` is the size that every chunk must have, if they are not filtered."""
+    shape, grid = id.shape, grid_of(id.shape, chunk)
+    listed, is_whole = _listed(id)
+    offsets, sizes, skipped = listed[:, :3].T
+    steps = listed[:, 3:] // chunk
+    inside = (steps < grid).all(axis=1)
+    table = np.empty(len(listed), ENTRY)
+    table["number"] = np.ravel_multi_index(tuple(steps.T), grid, mode="clip")
+    table["offset"], table["size"], table["skipped"] = offsets, sizes, skipped & 0xFF
+    is_cut = superblock.is_cut & (offsets + sizes > superblock.size)
+    is_bad = ~is_cut & ((offsets + sizes > superblock.size) | (sizes != (exact_bytes or table["size"])))
+    tiles = prod(grid[1:])
+
+    def rows_of(bands: Indices) -> tuple[Indices, Indices]:
+        return bands * chunk[0], np.minimum((bands + 1) * chunk[0], shape[0])
+
+    def gap(fault: Fault, bands: Indices) -> Gap:
+        return Gap.of(fault, *rows_of(bands))
+
+    numbers, firsts = np.unique(table["number"][inside], return_index=True)
+    bands, counts = np.unique(numbers // tiles, return_counts=True)
+    gaps = [gap(MISPLACED, steps[inside & is_bad, 0])]
+    cut_bands = steps[inside & is_cut, 0]
+    if is_whole:
+        gaps += [gap(CUT_OFF, cut_bands), gap(PARTLY_WRITTEN, bands[counts < tiles])]
+        gaps.append(Gap.outside(NEVER_WRITTEN, *rows_of(bands), shape[0]))
+    elif superblock.is_cut:
+        gaps.append(Gap.outside(CUT_OFF, *rows_of(np.setdiff1d(bands[counts == tiles], cut_bands)), shape[0]))
+    kept = np.flatnonzero(inside)[firsts]
+    table = table[kept[~(is_cut | is_bad)[kept]]]
+    return Listing(table, tuple(gap for gap in gaps if gap.rows), is_whole or superblock.is_cut)
+
+
+def _listed(id: Any) -> tuple[Array, bool]:
+    """A line per chunk: its offset, size and skipped filters, then its corner."""
+    values = array("Q")
+
+    def note(chunk: Any) -> None:
+        corner, skipped, offset, size = chunk
+        values.extend((offset or 0, size, skipped, *corner))
+        pulse.beat()
+
+    try:
+        id.chunk_iter(note)
+        is_whole = True
+    except FAILURES:
+        is_whole = False
+    listed = np.minimum(np.frombuffer(values, np.uint64), LARGEST_FILE - 1).astype(np.int64)
+    return listed.reshape(-1, 3 + id.rank), is_whole
