@@ -4,6 +4,9 @@ import re
 
 from dsguard.model.splits import split_in
 
+# A longer name describes a dataset, and not a part of its samples.
+MAX_ROLE_WORDS = 4
+
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
 _LITTER = {
@@ -100,7 +103,8 @@ def holds_targets(folder: str) -> bool:
 
 def roles(folder: str) -> frozenset[str]:
     """The words by which a folder may be one side of a pair: "masks", "depth", "lr"."""
-    return (_IMAGES | _TARGETS | _VIEWS).intersection(words(folder))
+    named = [word for word in words(folder) if not word.isdigit()]
+    return (_IMAGES | _TARGETS | _VIEWS).intersection(named if len(named) <= MAX_ROLE_WORDS else ())
 
 
 def are_counterparts(folder: str, other: str) -> bool:

@@ -52,18 +52,24 @@ class Pairs:
     def _parallel_folders(self, folder: str, classes_in: str | None) -> Iterator[str]:
         above, below = folder, ""
         for _ in range(LEVELS):
-            if classes_in is None or not above.startswith(f"{classes_in}/"):
-                others = (os.path.join(side, below).rstrip("/") for side in self._counterparts(above))
-                yield from (other for other in others if self._is_parallel(folder, other))
+            is_class = classes_in is not None and above.startswith(f"{classes_in}/")
+            for side in [] if is_class else self._counterparts(above):
+                other = os.path.join(side, below).rstrip("/")
+                are_named = filenames.roles(os.path.basename(above)) and filenames.roles(
+                    os.path.basename(side)
+                )
+                if self._match(folder, other) or (are_named and self._counts_match(folder, other)):
+                    yield other
             above, below = os.path.dirname(above), os.path.join(os.path.basename(above), below)
 
-    def _is_parallel(self, folder: str, other: str) -> bool:
-        """With names that do not match, only a like number of files suggests pairs."""
+    def _counts_match(self, folder: str, other: str) -> bool:
+        """Whether each image could have its one or few files there."""
         ours, theirs = len(self._samples(folder)), len(self._samples(other))
-        return self._match(folder, other) or (theirs > 0 and theirs % max(ours, 1) == 0)
+        return ours > 0 and theirs > 0 and theirs % ours == 0
 
     def _names_match(self, folder: str, other: str) -> bool:
-        return not self._samples(folder).keys().isdisjoint(self._samples(other))
+        ours, theirs = self._samples(folder).keys(), self._samples(other).keys()
+        return 2 * len(ours & theirs) > min(len(ours), len(theirs))
 
 
 def _samples(folder: str) -> dict[str, list[str]]:

@@ -118,7 +118,7 @@ class _Finder:
 
     def _consider(self, records: _Records, path: str, errors: list[Finding]) -> None:
         if records.layout:
-            # Its line goes in any case. The file follows only if the fault is its own, and it is ours to move.
+            # Its line goes in any case. The file follows only for a fault of its own, and if we may move it.
             errors = [error for error in errors if error.rule.startswith(("image-", "stray-"))]
             if not errors or records.part.immovable or self._bounds.objection(path):
                 return

@@ -25,7 +25,8 @@ class TestFolder(ReadContract):
 
     def test_shards_are_copies_in_class_folders(self, source, records, tmp_path):
         result = dsguard.shard(self.build(source, records), output=tmp_path / "out", shards=2, shuffle=True)
-        lines = [(Path(p), *line.split()) for p in result.paths for line in Path(p, "list.txt").open()]
+        lists = {Path(path): Path(path, "list.txt").read_text().splitlines() for path in result.paths}
+        lines = [(shard, *line.split()) for shard, listed in lists.items() for line in listed]
         assert sorted(((p / name).read_bytes(), int(label)) for p, name, label in lines) == sorted(records)
         assert all(name.startswith(f"class{label}/") for _, name, label in lines)
         assert all((p / name).stat().st_nlink == 1 for p, name, _ in lines)

@@ -98,7 +98,7 @@ def copier(parts: Sequence[Part]) -> Target:
 
 def _copies(part: Part) -> Copies:
     if not isinstance(part.layout, Layout):
-        label = {1: Carried(loose.LABEL, Role.LABEL, np.dtype(np.int64), (), is_array=True)}
+        label = {1: Carried(loose.LABEL, Role.LABEL, np.dtype(np.int64), ())}
         return Copies(PLAIN, loose.FILE, label if part.classes else {}, part.classes)
     dialect = replace(part.layout.dialect, skip=0, has_text=False)
     cells = {int(name): Carried(name, Role.TEXT) for name in part.layout.cells}
