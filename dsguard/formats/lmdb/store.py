@@ -13,7 +13,7 @@ from dsguard.model.columns import Blobs
 
 LONGEST_KEY = 511
 # Commits fall after fixed amounts of data, so the file does not depend on how the records arrive.
-_COMMIT_BYTES = 8 << 20
+_COMMIT_BYTES = 2 << 20
 _ENTRY_OVERHEAD = 64
 _SPARE_MAP = 64 << 20
 
@@ -35,10 +35,7 @@ class Database:
             if stop is not None:
                 self.commit(appending=appending)
         # What waits for the next commit must not keep a large block in memory.
-        self._pending[-1] = [
-            (keys, values.copy() if len(values.buffer) > 2 * _COMMIT_BYTES else values)
-            for keys, values in self._pending[-1]
-        ]
+        self._pending[-1] = [(keys.copy(), values.copy()) for keys, values in self._pending[-1]]
 
     def commit(self, *, appending: bool) -> None:
         pieces = [piece for family in zip(*self._pending, strict=True) for piece in family]

@@ -17,7 +17,7 @@ from dsguard import pulse
 from dsguard.formats.recordio.layout import MAGIC
 from dsguard.model.columns import Blobs, Bytes, Indices
 from dsguard.payloads import wire
-from dsguard.storage import File
+from dsguard.storage import File, is_url
 
 HEADER = struct.Struct("<II")
 MAGIC_WORD = int.from_bytes(MAGIC, "little")
@@ -27,22 +27,28 @@ WHOLE, FIRST, MIDDLE, LAST = range(4)
 _RECORD_START = re.compile(re.escape(MAGIC) + rb"...[\x00-\x3f]", re.DOTALL)
 # In one stretch. Past this many damaged places, or false starts, the rest counts as one.
 _MOST_FAULTS = 10_000
+# A request to an object store costs about as much as this many bytes.
+_REMOTE_READ = 1 << 19
 _FIRST_WINDOW, _LARGEST_WINDOW = 1 << 12, 1 << 22
 
 
-@dataclass(frozen=True)
 class FileBytes:
     """A range of a file that is sliced like bytes in memory, and read only then."""
 
-    file: File
-    start: int
-    stop: int
+    def __init__(self, file: File, start: int, stop: int) -> None:
+        self.file, self.start, self._size = file, start, stop - start
+        self._ahead = _REMOTE_READ if is_url(file.path) else 0
+        self._held_from, self._held = 0, memoryview(b"")
 
     def __len__(self) -> int:
-        return self.stop - self.start
+        return self._size
 
     def __getitem__(self, where: slice) -> memoryview:
-        return self.file.array(self.start + where.start, min(where.stop, len(self)) - where.start).data
+        start, stop = where.start, min(where.stop, self._size)
+        if start < self._held_from or stop > self._held_from + len(self._held):
+            self._held_from = start
+            self._held = self.file.array(self.start + start, max(stop - start, self._ahead)).data
+        return self._held[start - self._held_from : stop - self._held_from]
 
 
 Data: TypeAlias = memoryview | FileBytes

@@ -44,6 +44,19 @@ def shard(tmp_path):
     return run
 
 
+def test_faults_from_the_field_are_named_by_key(tmp_path):
+    write(tmp_path / "junk", caffe([*RECORDS[:5], (b"junk", 0)]))
+    write(tmp_path / "sizes", caffe([(bytes([w]) * 24 * w, 0, (3, 8, w)) for w in (8, 8, 9)]))
+    findings = [(f.rule, f.key) for f in dsguard.scan(tmp_path).findings if f.severity != "note"]
+    assert sorted(findings) == [("image-undecodable", "00000005_5.jpg"), ("shape-mismatch", "00000002_2.jpg")]
+
+
+def test_reads_from_object_storage(tmp_path, bucket):
+    file = write(tmp_path / "db", scene_text(IMAGES))
+    remote = read_out("lmdb", bucket.upload(file.parent, "db") + "/data.mdb")
+    assert (remote.findings, remote.records) == ([], read_out("lmdb", file).records)
+
+
 def test_caffe_keys_get_new_numbers_and_keep_their_paths(shard):
     (path,) = shard(caffe(RECORDS), shuffle=True)
     assert os.listdir(path) == ["data.mdb"]

@@ -96,6 +96,10 @@ def test_zeros_after_the_last_record_are_damage_but_no_record(rec):
     assert (read(rec).faults, payloads(read(rec))) == ([("container-corrupt", None)], PAYLOADS)
 
 
+def test_endless_damage_gives_a_bounded_number_of_findings(rec):
+    assert len(read(put(rec, (MAGIC + b"\0\0\0\x20") * 30_000), quick=True).findings) <= 10_001
+
+
 def test_magic_that_the_writer_left_in_a_payload_warns(rec):
     put(rec, frame(b"a") + MAGIC + b"\x08\0\0\0" + MAGIC + b"abcd")
     assert [(f.severity, f.record) for f in read(rec).findings] == [("warning", 1)]

@@ -52,6 +52,21 @@ def test_only_the_record_with_an_odd_label_is_blamed(tmp_path):
     assert found(dsguard.scan(tmp_path / "a.rec")) == [("shape-mismatch", 30)]
 
 
+def test_small_image_and_rounded_label_are_named(tmp_path):
+    write(tmp_path / "a.rec", packed([(image(0), 0), (image(1, height=9), 1), (image(2), 2**24 + 2)]))
+    assert {("shape-mismatch", 1), ("label-range", 2)} <= set(
+        found(dsguard.scan(tmp_path / "a.rec", crop=20))
+    )
+
+
+def test_reads_from_object_storage_in_few_requests(tmp_path, bucket):
+    write(tmp_path / "a.rec", packed(samples(100)))
+    url, requests = bucket.upload(tmp_path, "set") + "/a.rec", []
+    bucket.fail = lambda *request: requests.append(request)
+    assert read_out("recordio", url).records == read_out("recordio", tmp_path / "a.rec").records
+    assert len(requests) < 40
+
+
 def test_cut_file_is_salvaged(tmp_path, shard):
     payloads = packed(samples(10))
     os.truncate(tmp_path / "a.rec", write(tmp_path / "a.rec", payloads)[6] + 50)
