@@ -3,17 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from dsguard.model.columns import MISSING, Blobs, Indices, Mask
+from dsguard.errors import UnfinishedError
+from dsguard.model.columns import MISSING, Blobs, Bytes, Indices, Mask
 from dsguard.payloads.messages import message_classes
+from dsguard.payloads.wire import spread
 
 BYTES, FLOAT, INT64 = "bytes", "float32", "int64"
 # A feature costs memory for every record of a batch, whether they have it or not.
 MAX_CELLS = 1 << 23
+LONG_BYTES = 256
 
 _MESSAGES = message_classes(
     {
@@ -31,10 +35,6 @@ _MESSAGES = message_classes(
     }
 )
 _Example, _Feature = _MESSAGES["Example"], _MESSAGES["Feature"]
-
-
-class TooManyFeaturesError(ValueError):
-    """Records have so many different feature names that they do not fit in columns."""
 
 
 @dataclass(frozen=True)
@@ -61,76 +61,92 @@ class Feature:
 class _Gathered:
     rows: list[int] = field(default_factory=list)
     counts: list[int] = field(default_factory=list)
+    # Integers, packed floats, or bytes. A long value stands as its start and size in the payloads' buffer.
     values: list[Any] = field(default_factory=list)
     steps: list[bytes] = field(default_factory=list)
 
 
 def parse(payloads: Blobs) -> tuple[list[Feature], Mask]:
-    """The features of the payloads, and which of those parse. Raises TooManyFeaturesError."""
+    """The features of the payloads, and which of those parse. Raises UnfinishedError if they do not fit."""
     gathered: dict[tuple[bytes, str, bool], _Gathered] = defaultdict(_Gathered)
     sound = np.ones(len(payloads), bool)
-    for row, payload in enumerate(payloads):
+    for row, (start, payload) in enumerate(zip(payloads.starts.tolist(), payloads, strict=True)):
         try:
-            message = _Example.FromString(payload)
+            message = _Example.FromString(data := payload.tobytes())
         except DecodeError:
             sound[row] = False
             continue
         # As in any map, the last entry of a name wins.
         for name, feature in {entry.name: entry.feature for entry in message.features.entries}.items():
             if kind := feature.WhichOneof("kind"):
-                found, values = gathered[name, kind, False], _values(feature, kind)
+                count, values = _values(feature, kind)
+                if kind == BYTES and count == 1 and len(values[0]) > LONG_BYTES:
+                    values = [_located(values[0], data, start)]
+                found = gathered[name, kind, False]
                 found.rows.append(row)
-                found.counts.append(values[0])
-                found.values += values[1]
-        for name, steps in {entry.name: entry.list.steps for entry in message.lists.entries}.items():
-            if kind := next(filter(None, (step.WhichOneof("kind") for step in steps)), None):
-                _gather_steps(gathered[name, kind, True], row, [_values(step, kind) for step in steps])
+                found.counts.append(count)
+                found.values += values
+        if message.HasField("lists"):
+            _gather_lists(gathered, row, message.lists.entries)
         if len(gathered) * len(payloads) > MAX_CELLS:
-            raise TooManyFeaturesError(f"{len(payloads):,} records have over {len(gathered):,} feature names")
-    return [_feature(*key, found, len(payloads)) for key, found in gathered.items()], sound
+            raise UnfinishedError(f"its records have too many feature names (over {len(gathered):,})")
+    return [_feature(*key, found, payloads) for key, found in gathered.items()], sound
 
 
 def _values(feature: Any, kind: str) -> tuple[int, list[Any]]:
     """How many values there are, and the values. Floats come as their packed bytes, in one piece."""
     held = getattr(feature, kind)
-    count = len(held.value)
     if kind != FLOAT:
-        return count, held.value[:]
+        return len(values := held.value[:]), values
     held.DiscardUnknownFields()
-    return count, [held.SerializeToString()[-4 * count :]]
+    return len(held.value), [held.SerializeToString()[-4 * len(held.value) :]]
 
 
-def _gather_steps(found: _Gathered, row: int, steps: list[tuple[int, list[Any]]]) -> None:
-    counts = [count for count, _ in steps]
-    found.rows.append(row)
-    found.counts.append(sum(counts))
-    found.steps.append(np.array(counts, np.int64).tobytes())
-    found.values += [value for _, values in steps for value in values]
+def _located(value: bytes, payload: bytes, start: int) -> bytes | tuple[int, int]:
+    """Where a value lies, if that is quick to find. Then an image need not be kept a second time."""
+    at = payload.find(value[:64])
+    return (start + at, len(value)) if payload.startswith(value, at) else value
 
 
-def _feature(name: bytes, kind: str, is_sequence: bool, found: _Gathered, records: int) -> Feature:
-    def spread(values: Iterable[int] | Indices) -> Indices:
-        column = np.full(records, MISSING)
-        column[found.rows] = values
-        return column
+def _gather_lists(gathered: dict[tuple[bytes, str, bool], _Gathered], row: int, entries: Any) -> None:
+    for name, steps in {entry.name: entry.list.steps for entry in entries}.items():
+        if kind := next(filter(None, (step.WhichOneof("kind") for step in steps)), None):
+            counts, values = zip(*(_values(step, kind) for step in steps), strict=True)
+            found = gathered[name, kind, True]
+            found.rows.append(row)
+            found.counts.append(sum(counts))
+            found.steps.append(np.array(counts, np.int64).tobytes())
+            found.values += chain.from_iterable(values)
 
-    counts = np.array(found.counts, np.int64)
-    items = Blobs.of([] if kind == INT64 else found.values)
+
+def _feature(name: bytes, kind: str, is_sequence: bool, found: _Gathered, payloads: Blobs) -> Feature:
+    rows, counts = np.array(found.rows), np.array(found.counts, np.int64)
     if kind == BYTES:
-        ends = np.concatenate([[0], np.cumsum(items.sizes)])[np.cumsum(counts)]
-        buffer, sizes = items.buffer, np.diff(ends, prepend=0)
+        values, items = _bytes(found.values, counts, payloads.buffer)
     else:
+        items = Blobs.of([] if kind == INT64 else found.values)
         buffer = np.array(found.values, np.int64).view(np.uint8) if kind == INT64 else items.buffer
-        sizes = counts * np.dtype(kind).itemsize
-    steps = Blobs.of(found.steps)
+        values = Blobs.end_to_end(buffer, counts * np.dtype(kind).itemsize)
+    each = np.full(len(payloads), MISSING)
+    each[rows] = counts
     return Feature(
         name.decode("utf-8", "surrogateescape") + "[]" * is_sequence,
         kind,
-        spread(counts),
-        Blobs.end_to_end(buffer, spread(sizes)),
+        each,
+        spread(values, rows, len(payloads)),
         items,
-        Blobs.end_to_end(steps.buffer, spread(steps.sizes)) if is_sequence else None,
+        spread(Blobs.of(found.steps), rows, len(payloads)) if is_sequence else None,
     )
+
+
+def _bytes(found: list[Any], counts: Indices, buffer: Bytes) -> tuple[Blobs, Blobs]:
+    """Each record's values end to end, and every single one."""
+    if len(found) == len(counts) and all(isinstance(value, tuple) for value in found):
+        items = Blobs(buffer, *np.array(found, np.int64).T.copy())
+        return items, items
+    items = Blobs.of(buffer.data[v[0] : v[0] + v[1]] if isinstance(v, tuple) else v for v in found)
+    ends = np.concatenate([[0], np.cumsum(items.sizes)])[np.cumsum(counts)]
+    return Blobs.end_to_end(items.buffer, np.diff(ends, prepend=0)), items
 
 
 def bytes_feature(value: bytes | memoryview) -> bytes:

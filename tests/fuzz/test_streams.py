@@ -17,7 +17,7 @@ from tests.builders import put
 from tests.formats.parquet import builders as parquet
 from tests.formats.tfrecord.builders import example, framed
 from tests.formats.webdataset.builders import archive, entry, npy, places
-from tests.fuzz.test_records import INPUTS, JPEG, mutated, read_both_ways
+from tests.fuzz.test_records import INPUTS, JPEG, mutated
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -66,7 +66,7 @@ def test_tar(tmp_path):
             )
         else:
             data = mutated(rng, gzip.compress(data, 1, mtime=0))
-        read_both_ways("webdataset", put(tmp_path / "a.tar", data))
+        read_rows("webdataset", put(tmp_path / "a.tar", data))
 
 
 def test_tfrecord(tmp_path):

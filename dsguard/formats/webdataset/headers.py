@@ -15,22 +15,23 @@ _MAX_OCTAL = 8**11
 _OWNER = b"0000644\0" + b"0000000\0" * 2
 _TIME = b"00000000000\0"
 _BLANK = b" " * 8
+_BLANK_SUM = sum(_BLANK)
+_PAX_WANTED = (b"path", b"size", b"GNU.sparse.")
 
 
 def size_in(header: bytes) -> int | None:
     """The size that a header gives, or None if this is no sound header."""
-    checksum, field = header[148:156], header[124:136]
+    checksum = header[148:156]
     try:
-        stated = int(checksum.partition(b"\0")[0], 8)
-        size = (
-            int.from_bytes(field[1:])
-            if field[0] == 0x80
-            else int(field.partition(b"\0")[0].strip() or b"0", 8)
-        )
+        stated = int(checksum.rstrip(b"\0 "), 8)
+        if header[124] == 0x80:
+            size = int.from_bytes(header[125:136])
+        else:
+            size = int(header[124:136].rstrip(b"\0 ") or b"0", 8)
     except ValueError:
         return None
     # The low half of Adler-32 is one more than the sum of the bytes, and much quicker to get.
-    excess = (adler32(header) & 0xFFFF) - (adler32(checksum) & 0xFFFF) + 8 * ord(" ") - stated
+    excess = (adler32(header) & 0xFFFF) - (adler32(checksum) & 0xFFFF) + _BLANK_SUM - stated
     if excess % _ADLER_BASE and (excess - 256 * sum(byte > 127 for byte in header)) % _ADLER_BASE:
         # The second sum is that of old tars, which took the bytes as signed.
         return None
@@ -45,7 +46,7 @@ def name_in(header: bytes) -> bytes:
 
 
 def pax_values(data: bytes) -> dict[bytes, bytes]:
-    """The "LENGTH key=value" lines of an extended header. Raises ValueError if they are garbled."""
+    """Names and sizes from an extended header's "LENGTH key=value" lines. Raises ValueError if garbled."""
     values = {}
     at = 0
     while at < len(data) and data[at]:
@@ -54,7 +55,11 @@ def pax_values(data: bytes) -> dict[bytes, bytes]:
         if end <= space or data[end - 1 : end] != b"\n":
             raise ValueError("a line is not as long as it says")
         key, value = data[space + 1 : end - 1].split(b"=", 1)
-        values[key], at = value, end
+        if key == b"size" and int(value) < 0:
+            raise ValueError("a size is negative")
+        if key.startswith(_PAX_WANTED):
+            values[key] = value
+        at = end
     return values
 
 

@@ -52,6 +52,7 @@ class Walk:
         self._source, self._stretch, self._keep = source, stretch, keep
         self._position: int | None = stretch.start
         self._ends_in_zero = False
+        self._repeated: tuple[bytes, int | None] = b"", None
 
     def __iter__(self) -> Iterator[Member | Gap]:
         while self._position is not None and self._position != self._stretch.stop:
@@ -59,16 +60,19 @@ class Walk:
                 yield found
 
     def _next(self, first: int) -> Member | Gap | None:
-        at, extended = first, dict[bytes, bytes]()
+        at = first
+        extended: dict[bytes, bytes] = {}
         while True:
-            header = bytes(self._source.view(at, BLOCK))
-            size = size_in(header)
+            header = self._source.view(at, BLOCK).tobytes()
+            # Many writers put the same extended header before every member.
+            size = self._repeated[1] if header == self._repeated[0] else size_in(header)
             if size is None:
                 return self._no_header(at, header, promised=at > first)
             if header[156] not in _EXTENSIONS:
                 return self._member(first, at + BLOCK, header, size, extended)
+            self._repeated = header, size
             try:
-                extended |= self._extension(header[156], at + BLOCK, size)
+                extended.update(self._extension(header[156], at + BLOCK, size))
             except ValueError:
                 return self._skip(at + BLOCK, corrupt("has a damaged extended header", at))
             at += BLOCK + size + -size % BLOCK
@@ -79,31 +83,28 @@ class Walk:
     def _extension(self, kind: int, start: int, size: int) -> dict[bytes, bytes]:
         if size > MAX_EXTENSION_BYTES:
             raise ValueError("too long")
-        data = bytes(self._source.view(start, size))
+        data = self._source.view(start, size).tobytes()
         if len(data) < size or kind == _GNU_LINK:
             return {}
-        values = {b"path": data.partition(b"\0")[0]} if kind == _GNU_NAME else pax_values(data)
-        if int(values.get(b"size", 0)) < 0:
-            raise ValueError("negative size")
-        return values
+        return {b"path": data.partition(b"\0")[0]} if kind == _GNU_NAME else pax_values(data)
 
     def _member(
         self, first: int, start: int, header: bytes, size: int, extended: dict[bytes, bytes]
     ) -> Member:
         name, flag, fault = name_in(header), header[156], None
-        if extended:
+        if extended or flag == _GNU_SPARSE:
             name = extended.get(b"GNU.sparse.name") or extended.get(b"path", name)
             size = int(extended.get(b"size", size))
-        if flag == _GNU_SPARSE or b"GNU.sparse.major" in extended or b"GNU.sparse.size" in extended:
-            fault = unchecked(f"{shown(name)} is stored as a sparse file; pack it again without --sparse")
-            start = self._after_sparse_map(start, more=flag == _GNU_SPARSE and header[482] != 0)
+            if flag == _GNU_SPARSE or b"GNU.sparse.major" in extended or b"GNU.sparse.size" in extended:
+                fault = unchecked(f"{shown(name)} is stored as a sparse file; pack it again without --sparse")
+                start = self._after_sparse_map(start, more=flag == _GNU_SPARSE and header[482] != 0)
         if flag in _WITHOUT_DATA:
             size = 0
         kind = "folder" if name.endswith(b"/") else _KINDS.get(flag, "other")
         if size > MAX_RECORD_BYTES:
             fault = too_large(size)
         data: bytes | memoryview = b""
-        if fault is None:
+        if fault is None and self._keep != 0:
             view = self._source.view(start, size if self._keep is None else min(size, self._keep))
             data = view if self._keep is None else bytes(view)
         last = self._source.view(start + size - 1, 1) if size else b"-"

@@ -133,6 +133,8 @@ def _judge_gaps(
 
 
 def _judged(sample: Sample, usual: Form) -> Sample:
+    if len(sample.fields) == len(usual) and usual == set(sample.fields):
+        return sample
     form = sample.form
     if len(form) < len(sample.fields) and not sample.lost:
         lowered = [name.lower() for name in sample.fields]

@@ -161,8 +161,11 @@ def _entries(name: bytes, value: Carried, column: Column) -> Iterator[Entry | No
         )
     else:
         entries = ((name, [data]) for data in values)
-    for row, entry in enumerate(entries):
-        yield entry if values.sizes[row] >= 0 else None
+    return _where_present(entries, values)
+
+
+def _where_present(entries: Iterable[Entry], values: Blobs) -> Iterator[Entry | None]:
+    return (entry if given else None for entry, given in zip(entries, values.present.tolist(), strict=True))
 
 
 @lru_cache(maxsize=1024)
