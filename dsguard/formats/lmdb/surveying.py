@@ -64,7 +64,9 @@ def _parts(file: File, metas: list[Meta], blank: Part, meta_info: str | None) ->
     used = current.last_page + 1 if len(metas) == 2 else pages.whole
     main = _shelf(pages, root, thorough=file.size < current.nbytes, searched=used)
     named = _named(main)
-    findings = _file_findings(file, metas, damaged=main.damaged)
+    findings = _file_findings(
+        file, metas, beyond=bool(((main.leaves == LOST_BRANCH) | (main.leaves >= pages.whole)).any())
+    )
     parts = [
         _part(
             _shelf(pages, inner, thorough=file.size < current.nbytes),
@@ -88,7 +90,8 @@ def _parts(file: File, metas: list[Meta], blank: Part, meta_info: str | None) ->
     ]
 
 
-def _file_findings(file: File, metas: list[Meta], *, damaged: bool) -> list[Finding]:
+def _file_findings(file: File, metas: list[Meta], *, beyond: bool) -> list[Finding]:
+    """`beyond` says that the tree leads to pages which may lie past the end."""
     current, findings = metas[0], []
     if len(metas) == 1:
         findings.append(_corrupt("one of its two meta pages is damaged or cut off, so LMDB will not open it"))
@@ -96,8 +99,8 @@ def _file_findings(file: File, metas: list[Meta], *, damaged: bool) -> list[Find
     if file.size >= current.nbytes:
         return findings
     sizes = f"{text.size(file.size)} of {text.size(current.nbytes)}"
-    if damaged:
-        findings.append(_corrupt(f"is cut off at {sizes}; LMDB's readers die of a bus error on it"))
+    if beyond:
+        findings.append(_corrupt(f"is cut off at {sizes}; LMDB's readers fail on it, often with a bus error"))
     elif (
         current.free.root != meta.NO_PAGE and (current.free.root + 1) * current.geometry.page_size > file.size
     ):

@@ -176,7 +176,9 @@ def copier(parts: Sequence[Part]) -> Target:
     if not layouts:
         raise RefusedError(f"{parts[0].path}: no record in it can be read")
     convention = layouts[0].convention
-    if len({(tuple(layout.convention.columns), layout.convention.by_name) for layout in layouts}) > 1:
+    kinds = {layout.convention.values for layout in layouts} - {Values.OPAQUE, Values.MIXED}
+    shapes = {(*layout.convention.columns, layout.convention.by_name) for layout in layouts}
+    if len(kinds) > 1 or len(shapes) > 1:
         titles = sorted({layout.convention.title for layout in layouts})
         raise RefusedError(
             f"the databases are laid out differently ({text.some(titles)}); shard them one at a time"

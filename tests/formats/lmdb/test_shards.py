@@ -36,7 +36,7 @@ class TestLmdb(ContainerContract):
 def shard(tmp_path):
     def run(source, output="out", **options):
         source = write(tmp_path / "db", source).parent if isinstance(source, dict) else source
-        result = dsguard.shard(source, output=tmp_path / output, **options)
+        result = dsguard.shard(source, output=tmp_path / output, jobs=1, **options)
         paths = list(map(Path, result.paths))
         assert not any(read_out("lmdb", path / "data.mdb").faults for path in paths)
         return paths
@@ -111,6 +111,12 @@ def test_basicsr_keeps_its_keys_and_lines(tmp_path, shard):
 def test_refuses_metadata_that_may_go_by_position(shard):
     with pytest.raises(RefusedError, match="labels"):
         shard({b"%d" % row: image for row, image in enumerate(IMAGES)} | {b"labels": bytes(24)}, shuffle=True)
+
+
+def test_refuses_to_mix_conventions(tmp_path, shard):
+    sources = [write(tmp_path / "a", caffe(RECORDS)).parent, write(tmp_path / "b", {b"0": IMAGES[0]}).parent]
+    with pytest.raises(RefusedError, match="laid out differently"):
+        shard(sources)
 
 
 def test_cut_database_is_salvaged(tmp_path, shard):

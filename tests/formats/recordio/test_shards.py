@@ -32,7 +32,7 @@ class TestRecordIO(ContainerContract):
 @pytest.fixture
 def shard(tmp_path):
     def run(source, **options):
-        result = dsguard.shard(source, output=tmp_path / "out", **options)
+        result = dsguard.shard(source, output=tmp_path / "out", jobs=1, **options)
         paths = list(map(Path, result.paths))
         assert not any(read_out("recordio", path).faults for path in paths)
         return paths
