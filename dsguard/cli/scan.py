@@ -55,6 +55,8 @@ def scan(
     """
     if json and print0:
         raise dsguard.UsageError("--json and --print0 both use standard output; choose one")
+    if html is not None and (os.path.isdir(html or ".") or not os.path.isdir(os.path.dirname(html) or ".")):
+        raise dsguard.UsageError(f"--html {html}: give a file in a local folder that exists")
     report = dsguard.scan(paths, **keywords(context, "paths", "json", "html", "print0"))
     if html is not None:
         from dsguard.report.html import write_html

@@ -46,6 +46,7 @@ class Blobs:
 
     @classmethod
     def concatenate(cls, pieces: Sequence["Blobs"]) -> "Blobs":
+        pieces = [piece.trimmed() for piece in pieces]
         bases = np.cumsum([0, *(len(piece.buffer) for piece in pieces[:-1])])
         return cls(
             np.concatenate([piece.buffer for piece in pieces]),
@@ -82,6 +83,10 @@ class Blobs:
     @property
     def nbytes(self) -> int:
         return int(np.maximum(self.sizes, 0).sum())
+
+    def trimmed(self) -> "Blobs":
+        """The same values, in a buffer that is not mostly other things."""
+        return self.copy() if 2 * self.nbytes < len(self.buffer) else self
 
     def copy(self) -> "Blobs":
         """The same values, end to end in a buffer of their own."""

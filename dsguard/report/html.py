@@ -2,16 +2,18 @@
 
 from base64 import b64encode
 from importlib.resources import files
+from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from dsguard import rules, storage, text
+from dsguard import rules, text
 from dsguard.model.facts import Fact
 from dsguard.model.finding import Finding
 from dsguard.model.report import Report
 from dsguard.report.charts import Mix, charts
 from dsguard.report.groups import groups, place, verdict
 from dsguard.report.thumbnails import thumbnails
+from dsguard.storage.base import failing_as_storage
 from dsguard.version import __version__
 
 # Together these keep a page under 5 MB, whatever the report holds.
@@ -24,7 +26,9 @@ LONGEST_TEXT = 400
 
 
 def write_html(report: Report, path: str) -> None:
-    storage.store(path).write(path, as_html(report).encode())
+    page = as_html(report)
+    with failing_as_storage(path):
+        Path(path).write_text(page, "utf-8")
 
 
 def as_html(report: Report) -> str:

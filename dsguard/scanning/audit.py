@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dsguard import manifest, storage
+from dsguard import manifest, storage, text
 from dsguard.errors import DsguardError
 from dsguard.manifest import Manifest
 from dsguard.model.dataset import Dataset
@@ -34,7 +34,7 @@ def changed_bytes(folder: str, expected: Manifest, session: Session) -> Iterator
         elif actual is None:
             yield Finding("file-missing", "error", "is named by the manifest, but is not there", file=path)
         elif actual != checksums[path]:
-            message = "has changed since it was written: its checksum is not the manifest's"
+            message = "no longer matches its checksum; restore it from a copy, or shard the source again"
             yield Finding("container-corrupt", "error", message, file=path, cause="checksum")
         elif path in keys:
             session.cache.put(keys[path], actual)
@@ -71,7 +71,8 @@ def stale_source_lists(folder: str, expected: Manifest) -> Iterator[Finding]:
             message = (
                 "does not list the shards where they are now, so a loader that reads it will not find them"
             )
-            yield Finding("index-mismatch", "warning", message, file=path, cause="moved-shards")
+            fix = text.command(["dsguard", "fix", text.as_argument(folder), "--apply"])
+            yield Finding("index-mismatch", "warning", message, file=path, cause="moved-shards", fix=fix)
 
 
 def _same_files(*lists: bytes) -> bool:

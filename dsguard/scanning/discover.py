@@ -14,6 +14,7 @@ from dsguard.manifest import Manifest
 from dsguard.model.dataset import Dataset
 from dsguard.model.finding import Finding, unchecked
 from dsguard.model.parts import Loose, Part
+from dsguard.model.splits import is_split_name, split_in
 from dsguard.scanning import siblings, tree
 from dsguard.scanning.paths import resolve
 from dsguard.scanning.session import Session
@@ -53,6 +54,7 @@ class _Finder:
         lists = [part for each in trees for part in each.parts if self._options.format != "folder"]
         self._members = {_absolute(member) for part in lists for member in part.members}
         self._listed = {path for part in lists if part.loose for path in _paths(part.loose)}
+        self._several = len(trees) > 1
         self._ignored: list[str] = []
 
     def add(self, found: Tree) -> None:
@@ -186,9 +188,12 @@ class _Finder:
         roots = tuple(os.path.join(part.path, "") for part in parts)
         others = (os.path.join(found.top, name) for name in found.others if not _is_document(name))
         self._ignored += [path for path in others if not path.startswith(roots)]
+        # Beside other folders, a name such as "val_images" is evidence enough.
+        name = os.path.basename(_absolute(found.top))
+        own_split = split_in(name) if self._several or is_split_name(name) else None
         for part in parts:
             if left := self._unlisted(part):
-                yield Dataset(part.path, part.format, part.split, [left], (part.path,))
+                yield Dataset(part.path, part.format, part.split or own_split, [left], (part.path,))
             else:
                 self._found.findings += [finding for finding in part.findings if finding.severity == "note"]
 

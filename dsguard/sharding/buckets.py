@@ -61,7 +61,7 @@ def _lots(lane: Lane) -> Iterator[Rows]:
     held: list[Rows] = []
     nbytes = 0
     for rows in (rows for piece in lane.pieces for rows in piece.load(lane.cargo)):
-        held.append(rows)
+        held.append(rows.trimmed())
         nbytes += rows.nbytes
         if nbytes >= lane.hold:
             yield _drain(held)

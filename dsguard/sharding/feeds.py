@@ -30,7 +30,7 @@ class Merge:
     feeds: Sequence[Feed]
 
     def load(self, cargo: Cargo) -> Iterator[Rows]:
-        yield in_output_order([rows for feed in self.feeds for rows in feed.load(cargo)])
+        yield in_output_order([rows.trimmed() for feed in self.feeds for rows in feed.load(cargo)])
 
 
 @dataclass(frozen=True)

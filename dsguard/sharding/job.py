@@ -15,7 +15,7 @@ from dsguard.model.columns import Array, Blobs, row_sizes
 from dsguard.model.facts import Fact
 from dsguard.model.options import ShardOptions
 from dsguard.scanning.session import Session
-from dsguard.sharding import names, targets
+from dsguard.sharding import names, order, targets
 from dsguard.sharding.buckets import BucketFile, Lane, bucket_path, scatter
 from dsguard.sharding.cargo import Cargo, pictures
 from dsguard.sharding.feeds import Feed, Merge
@@ -25,6 +25,9 @@ from dsguard.sharding.routes import Budget, Route, in_source_order
 from dsguard.sharding.source import Source, class_labels
 from dsguard.sharding.workspace import Workspace
 from dsguard.sharding.writing import ShardTask, write_shard
+
+LANE_BYTES = 1 << 30
+MOST_LANES_EACH = 8
 
 
 @dataclass
@@ -135,20 +138,22 @@ class Job:
         firsts = {index: route.blocks(index)[:-1] for index in todo}
         bounds = np.array([*(first for index in todo for first in firsts[index]), len(self.plan.records)])
         pieces = list(in_source_order(self.source.dataset, route.places(todo)))
-        count = min(route.budget.workers, len(pieces))
+        nbytes = sum(self.nbytes[index] for index in todo)
+        # More lanes than workers move the progress bar and make a retry cheap, but multiply the files.
+        count = min(route.budget.workers * min(nbytes // LANE_BYTES + 1, MOST_LANES_EACH), len(pieces))
+        edges = order.bounds(len(pieces), count)
         lane = Lane(0, [], self.cargo, bounds, folder, space.scratch, route.budget.block_bytes)
 
         def task(number: int) -> Lane:
-            return replace(lane, number=number, pieces=pieces[number::count])
+            return replace(lane, number=number, pieces=pieces[edges[number] : edges[number + 1]])
 
         files = defaultdict(list)
-        with self.session.progress("shuffling", count, "lane") as advance:
-            for number, filled in self.session.pool.insist(
-                scatter, task, [f"reading {self.source.dataset.path}"] * count
-            ):
+        actions = [f"reading {self.source.dataset.path}"] * count
+        with self.session.progress("shuffling", nbytes) as advance:
+            for number, filled in self.session.pool.insist(scatter, task, actions, most=route.budget.workers):
                 for bucket in filled:
                     files[bucket].append(BucketFile(bucket_path(folder, bucket, number)))
-                advance(1)
+                advance(nbytes // count)
         numbers = iter(range(len(bounds)))
         return {index: [files[next(numbers)] for _ in firsts[index]] for index in todo}
 

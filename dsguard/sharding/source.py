@@ -16,6 +16,7 @@ from dsguard.model.dataset import Dataset
 from dsguard.model.facts import Fact, Facts, State
 from dsguard.model.finding import UNCHECKED, Finding
 from dsguard.model.options import ShardOptions
+from dsguard.scanning.audit import changed_bytes
 from dsguard.scanning.discover import Discovery, discover
 from dsguard.scanning.engine import conclude
 from dsguard.scanning.gather import gather
@@ -101,6 +102,9 @@ def select(found: Discovery, request: ShardOptions, session: Session) -> list[So
     judged = request.drop_bad or bool(request.drop)
     gather(found, "full" if judged or request.stratify else "count", session)
     read = [replace(f, dataset=dataset.path) for dataset in found.datasets for f in dataset.facts.findings]
+    # Rot in earlier shards must not come out again under fresh checksums.
+    for folder, (manifest, _) in found.manifests.items():
+        found.findings += changed_bytes(folder, manifest, session)
     obstacles = [f for f in found.findings + read if f.rule == UNCHECKED or _is_unreadable(f)]
     obstacles = conclude(found.datasets, obstacles, replace(session.options, ignore=())).findings
     _stop_for(obstacles, request)

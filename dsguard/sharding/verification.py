@@ -40,10 +40,6 @@ def run_verify(folder: str, against: Sequence[str], session: Session) -> Report:
         notes += ["All but the pixels is the source's."] * ([f.cause for f in differences] == ["resized"])
     datasets = [_dataset(folder, expected, shards, findings) for shards in expected.splits.values()]
     stale = (replace(finding, severity="note") for finding in audit.stale_source_lists(folder, expected))
-    advice = f"restore it from a copy, or remove {folder} and shard the source again"
-    findings = [
-        replace(f, message=f"{f.message}; {advice}") if f.cause == "checksum" else f for f in findings
-    ]
     report = conclude(datasets, list(attributed([*findings, *stale], datasets)), session.options)
     # The usual fixes rewrite a dataset, which would pass the damage on under fresh checksums.
     report.findings = [f if f.cause == "moved-shards" else replace(f, fix=None) for f in report.findings]

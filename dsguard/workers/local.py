@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain, islice
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
@@ -86,6 +87,13 @@ class _Worker:
         return Lost("killed", how, blamed)
 
 
+def _usable_cpus(_: None) -> int:
+    """joblib knows a container's CPU quota. Importing it alters warning filters, so a worker asks."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
 class LocalPool(Pool):
     def __init__(self, jobs: int | None, timeout: float, folder: str | None = None) -> None:
         self._jobs = jobs
@@ -98,10 +106,10 @@ class LocalPool(Pool):
     def size(self) -> int:
         if self._jobs is not None:
             return self._jobs
-        # It knows the CPU quota of a container, but takes a while to import.
-        from joblib import cpu_count
-
-        return int(cpu_count())
+        # Another worker can start while the first one finds out.
+        self._idle.insert(0, _Worker(self._folder))
+        ((_, count),) = self.insist(_usable_cpus, lambda _: None, ["starting"])
+        return count
 
     def warm_up(self) -> None:
         if not self._idle and not self._busy:
@@ -115,12 +123,15 @@ class LocalPool(Pool):
         patience: float = 1,
         most: int | None = None,
     ) -> Iterator[tuple[int, Result | Lost]]:
-        waiting = enumerate(tasks)
+        waiting: Iterator[tuple[int, Task]] = enumerate(tasks)
+        first_two = list(islice(waiting, 2))
+        limit = min(self.size, most or self.size) if len(first_two) > 1 else 1
+        waiting = chain(first_two, waiting)
         upcoming = next(waiting, None)
         finished: list[tuple[int, Result | Lost]] = []
         try:
             while upcoming or self._busy or finished:
-                while upcoming and (not self._busy or len(self._busy) < min(self.size, most or self.size)):
+                while upcoming and len(self._busy) < limit:
                     worker = self._idle.pop() if self._idle else _Worker(self._folder)
                     self._busy.append(worker)
                     worker.give(upcoming[0], function, upcoming[1])

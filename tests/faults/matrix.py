@@ -95,7 +95,7 @@ def image_row(folder, photos, kind, damage, trials):
 
 
 def container_row(folder, photos, kind, damage, trials):
-    """Each trial harms one record's image in a file of twelve. A cut may fall anywhere before the last ends."""
+    """Each trial harms one image of twelve. A cut falls anywhere before the middle of the last."""
     name, write = CONTAINERS[kind]
     places = random.Random(kind + damage)
     images = [encoded(photos, "JPEG", seed) for seed in range(RECORDS)]

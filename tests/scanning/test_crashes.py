@@ -13,7 +13,7 @@ if "dsguard.workers.child" in sys.orig_argv:
     import simplejpeg
     decode = simplejpeg.decode_jpeg
     def fragile(data, *args, **options):
-        if b"poison" in bytes(data):
+        if simplejpeg.decode_jpeg_header(data)[1] == 77:
             {fault}
         return decode(data, *args, **options)
     simplejpeg.decode_jpeg = fragile
@@ -34,7 +34,7 @@ if "dsguard.workers.child" in sys.orig_argv:
 def poisoned(folder):
     image_folder(folder)
     for name, seed in ("cat/004.jpg", 4), ("dog/007.jpg", 7):
-        put(folder / name, image(seed, comment=b"poison"))
+        put(folder / name, image(seed, width=77))
     return folder
 
 

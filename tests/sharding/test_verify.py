@@ -91,3 +91,11 @@ def test_shards_are_no_repeats_of_their_source(tmp_path):
         dsguard.shard(tmp_path / f"{split}.h5", shards=2, shuffle=True)
     report = dsguard.scan(tmp_path, ignore=["unshuffled"])
     assert (len(report.datasets), report.findings) == (4, [])
+
+
+def test_rotten_shards_are_not_sharded_again_under_fresh_checksums(output):
+    shard = next(output.glob("*.h5"))
+    put(shard, shard.read_bytes()[:-1] + b"\1")
+    with pytest.raises(RefusedError, match="checksum"):
+        dsguard.shard(output)
+    assert [finding.fix for finding in dsguard.scan(output).failing] == [None]
