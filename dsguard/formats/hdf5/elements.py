@@ -1,7 +1,6 @@
 """HDF5's element types: what NumPy calls them, and how values with parts of varying length become bytes."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -53,14 +52,19 @@ class Element:
         return np.dtype(h5py.check_vlen_dtype(self.dtype).str if packing is Packing.NUMBERS else np.uint8)
 
 
+# A file may have a hundred thousand arrays, but has few types.
+_known: dict[bytes, Element] = {}
+
+
 def element_of(type: Any) -> Element:
     """Raises TypeError or ValueError for a type that NumPy lacks."""
-    return _element(type.copy().encode())
+    description = type.copy().encode()
+    if description not in _known:
+        _known[description] = _element(type, description)
+    return _known[description]
 
 
-@lru_cache(maxsize=256)
-def _element(description: bytes) -> Element:
-    type = h5t.decode(description)
+def _element(type: Any, description: bytes) -> Element:
     dtype, family = type.dtype, type.get_class()
     if _holds_references(dtype):
         kind = "reference"
