@@ -22,6 +22,7 @@ from dsguard.model.finding import UNCHECKED, Finding
 _WITHOUT_DECODER = ("HEIF", "JPEG XL")
 # For these, `inspect` goes through the pixel data too.
 _CHECKED_IN_FULL = ("JPEG", "PNG")
+_LARGE = 30_000_000
 _MAX_MEMORY = 1_500_000_000
 # These decoders hold several copies of an image.
 _BYTES_A_PIXEL = {"WebP": 16, "AVIF": 12, "GIF": 12, "JPEG 2000": 20}
@@ -87,8 +88,11 @@ def _oversized(header: Header, max_pixels: int) -> Finding:
 
 
 def _weigh_damage(data: bytes, name: str, header: Header, damage: DamageError, max_pixels: int) -> Finding:
+    """The readers only tell which rule fits, and that is not worth decoding a large image for."""
     if isinstance(damage, CutError) or name in _WITHOUT_DECODER:
         return _damaged(name, damage, UNDECODABLE)
+    if header.height * header.width > _LARGE:
+        return _damaged(name, damage, DAMAGED if name == "JPEG" else UNDECODABLE)
     try:
         pillow, opencv = _try_both(data, name, header, max_pixels)
     except (LimitError, MemoryError):

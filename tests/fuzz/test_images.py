@@ -10,10 +10,13 @@ import pytest
 
 from dsguard import sniff
 from dsguard.images import pixels, readers
+from dsguard.images.encodings import header_of, inspect
+from dsguard.images.terms import DamageError, LimitError
 from tests.builders import image
 from tests.images.helpers import checked, of_every_kind
 
 INPUTS = int(os.environ.get("DSGUARD_FUZZ", "200"))
+MAX_PIXELS = 1 << 20
 EXIF = b"Exif\0\0II*\0\x08\0\0\0\1\0\x1a\1\5\0\1\0\0\0\x1a\0\0\0\0\0\0\0H\0\0\0\1\0\0\0"
 RUNS = b"BM\0\0\0\0\0\0\0\0\x3e\0\0\0(\0\0\0\4\0\0\0\2\0\0\0\1\0\x08\0\1" + bytes(15) + b"\2" + bytes(15)
 ORIGINALS = {
@@ -50,18 +53,25 @@ def test_any_bytes_get_a_verdict(encoding):
     assert checked(originals).findings == []
     for number in range(INPUTS):
         data = mutate(rng, rng.choice(originals))
-        quick = number % 10 == 0
-        findings = checked([data], max_pixels=1 << 20, quick=quick).findings
-        if encoding in ("JPEG", "PNG") and not findings and not quick:
-            assert (readers.try_pillow(data, 1 << 20).refusal, readers.try_opencv(data).refusal) == (
-                "",
-                "",
-            ), data
-        assert len(findings) <= 1
-        assert all(each.cause and each.message.isprintable() for each in findings)
-        if number % 20 == 1:
-            with contextlib.suppress(ValueError):
-                assert pixels.resize(data, 2, 3, max_pixels=1 << 20).shape == (2, 3, 3)
+        # The libraries are slow, so in a long run most inputs go through our parsers alone.
+        if number < 200 or number % 50 == 0:
+            check_in_full(data, encoding)
+        elif name := sniff.ENCODINGS[sniff.encoding_of(data)]:
+            with contextlib.suppress(DamageError, LimitError):
+                header = header_of(data, name)
+                if header.height * header.width <= MAX_PIXELS:
+                    inspect(data, name, header)
+
+
+def check_in_full(data, encoding):
+    assert len(checked([data], max_pixels=MAX_PIXELS, quick=True).findings) <= 1
+    findings = checked([data], max_pixels=MAX_PIXELS).findings
+    assert len(findings) <= 1
+    assert all(each.cause and each.message.isprintable() for each in findings)
+    if encoding in ("JPEG", "PNG") and not findings:
+        assert readers.try_pillow(data, MAX_PIXELS).refusal == readers.try_opencv(data).refusal == "", data
+    with contextlib.suppress(ValueError):
+        assert pixels.resize(data, 2, 3, max_pixels=MAX_PIXELS).shape == (2, 3, 3)
 
 
 def test_the_jpeg_kernel_accepts_nothing_that_a_library_objects_to():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from isal import igzip_lib, isal_zlib
+from isal import igzip_lib
 
 from dsguard.images.terms import DamageError
 
@@ -48,5 +48,5 @@ def _inflate(stream: bytes) -> Iterator[bytes]:
             if not piece and not inflater.eof:
                 raise DamageError("has picture data that stops short")
             yield piece
-    except isal_zlib.error as error:
+    except igzip_lib.IsalError as error:  # type: ignore[misc]
         raise DamageError(f"has picture data that does not inflate ({error})") from None
