@@ -162,13 +162,15 @@ class _Finder:
         return set(spared)
 
     def _keep_folders_filled(self) -> None:
-        """The images that a list names may lie in class folders too, which the scan did not see as such."""
-        listed = {records.paths[record] for records in self._sets if records.layout for record in records.bad}
-        going = {path for sample in self._samples.values() for path in sample}
-        for folder in {os.path.dirname(path) for path in listed & going}:
-            images = (os.path.join(folder, name) for name in os.listdir(folder) if sniff.encoding_named(name))
-            if (last := set(images)) <= going:
+        """Where there are lists, images may still lie in class folders that the scan did not see as such."""
+        if not any(records.layout for records in self._sets):
+            return
+        going = {path for sample in self._samples.values() for path in sample if not filenames.litter(path)}
+        for folder in sorted({os.path.dirname(path) for path in going}):
+            last = {os.path.join(folder, name) for name in os.listdir(folder) if sniff.encoding_named(name)}
+            if last and last <= going:
                 self._samples = {path: s for path, s in self._samples.items() if last.isdisjoint(s)}
+                self._leave(folder, "keeps its bad images, since it has no others and may be a class")
 
     def _strays(self, folders: tuple[str, ...]) -> None:
         named = {path for records in self._sets for path in records.paths}

@@ -123,6 +123,11 @@ def test_split_column_gives_a_part_each_with_the_same_classes(folder):
     ]
 
 
+def test_two_spellings_of_a_class_are_reported(folder):
+    (part,) = parts(folder, TABLE.replace(",cat", ",Cat", 1), "l.csv")
+    assert [(f.rule, f.severity) for f in part.findings] == [("class-mismatch", "warning")]
+
+
 def test_named_label_column(folder):
     content = "path,a,b\na.jpg,1,5\nd.jpg,2,6\n"
     assert entries(parts(folder, content, "l.csv", labels="b")[0])[1] == [5, 6]

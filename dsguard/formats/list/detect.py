@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -25,6 +26,8 @@ from dsguard.formats.list.dialects import (
 from dsguard.formats.list.roots import Roots
 
 SAMPLED_LINES = 40
+MAX_TITLES = 10
+MAX_ID_COLUMN = 3
 SOURCE_LIST = "shards.txt"
 DELIMITERS = ",\t;|"
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -92,6 +95,8 @@ def _candidates(file: str, lines: list[str], forced: bool) -> Iterator[Dialect]:
         yield _below_titles(LST, lines)
     tables = _tables(lines, is_table)
     yield from (table for table in tables if is_table or not _is_plain(table))
+    if is_table and mostly(re.compile("[,;]").search, filled) and not forced:
+        return
     plain = _plain(lines)
     names = [row.cells[0] for row in plain.rows(lines) if row.cells]
     are_paths = mostly(lambda name: has_suffix(name) or "/" in name or is_container_name(name), names)
@@ -160,26 +165,33 @@ def _path_columns(rows: list[Row], delimiter: str, is_table: bool) -> Iterator[D
         first = next((row for row, cell in zip(full, cells, strict=True) if test(cell)), None)
         if first and mostly(test, [cell for cell in cells[full.index(first) :] if cell]):
             above = [row for row in rows if row.stop <= first.first]
-            if len(above) <= SAMPLED_LINES // 4:
+            if len(above) <= MAX_TITLES:
                 found.append((test is not is_data_name, _table(above, column, width, delimiter)))
     yield from (table for _, table in sorted(found, key=lambda entry: entry[0]))
     if is_table and all(unsure for unsure, _ in found):
-        for column in range(min(width, 3)):
-            table = _table(_top(rows, width), column, width, delimiter)
+        for column in range(min(width, MAX_ID_COLUMN)):
+            table = _table(_down_to_ids(rows, column, width), column, width, delimiter)
             if table.header and _has_word(table.header[column], ID_WORDS):
                 yield replace(table, has_ids=True)
 
 
-def _top(rows: list[Row], width: int) -> list[Row]:
-    """The rows down to the first that could be a header: pandas leaves one of its cells empty."""
-    filled = (sum(map(bool, row.cells)) for row in rows)
-    return rows[: next((place for place, count in enumerate(filled, 1) if count >= min(width, 2)), 0)]
+def _down_to_ids(rows: list[Row], column: int, width: int) -> list[Row]:
+    """The rows down to the first whose cell could be the title of a column of ids."""
+    for count, row in enumerate(rows[:MAX_TITLES], 1):
+        if _is_header(row, column, width) and _has_word(row.cells[column], ID_WORDS):
+            return rows[:count]
+    return []
+
+
+def _is_header(row: Row, column: int, width: int) -> bool:
+    """Unlike a title, which fills one cell."""
+    return len(row.cells) > column and sum(map(bool, row.cells)) >= min(width, 2)
 
 
 def _table(above: list[Row], column: int, width: int, delimiter: str) -> Dialect:
     """The header is the row above the entries that looks most like one. Any above it are titles."""
     table = Dialect("table", column, width, delimiter=delimiter)
-    headers = [row for row in above if len(row.cells) > column and sum(map(bool, row.cells)) >= min(width, 2)]
+    headers = [row for row in above if _is_header(row, column, width)]
     if not headers:
         return replace(table, skip=above[-1].stop if above else 0)
     header = max(reversed(headers), key=lambda row: _has_word(row.cells[column], ID_WORDS))

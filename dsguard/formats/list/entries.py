@@ -1,11 +1,13 @@
 """Read a whole list into columns, and note the lines that some loaders misread."""
 
 import csv
+import re
 import sys
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -38,35 +40,64 @@ FLAWS: dict[str, tuple[Severity, str]] = {
 _OF_THE_FILE = ("utf-16", "bom", "crlf", "blank-line", "open-quote")
 
 
-@dataclass
+# Lots whose every line is as a script would print it are split in one call. Most lists have no others.
+LOT_LINES = 4096
+_PATH = r'[^\s"#\\\ufeff][^\s\\]*+'
+_SPOTLESS = {
+    "plain": re.compile(rf"(?:{_PATH} [0-9]++\n)*+").fullmatch,
+    "lst": re.compile(rf"(?:[0-9]++\t[0-9.]++\t{_PATH}\n)*+").fullmatch,
+}
+
+
 class Entries:
-    columns: list[list[str]]
-    # The line on which each entry starts, from 0.
-    lines: Indices
-    # The lines that have each of FLAWS.
-    flaws: dict[str, "array[int]"] = field(default_factory=lambda: defaultdict(lambda: array("q")))
-    # Why the rest of the file could not be read.
-    failure: str | None = None
+    def __init__(self, lines: Iterator[str], dialect: Dialect) -> None:
+        self._dialect = dialect
+        self.columns: list[list[str]] = [[] for _ in range(dialect.width)]
+        # The lines that have each of FLAWS.
+        self.flaws: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        # Why the rest of the file could not be read.
+        self.failure: str | None = None
+        self._starts = array("q")
+        if dialect.kind == "table":
+            self._read_table(lines)
+        else:
+            self._read_lines(lines)
+        # The line on which each entry starts, from 0.
+        self.lines: Indices = np.array(self._starts, np.int64)
 
+    def _read_table(self, lines: Iterator[str]) -> None:
+        stop = self._dialect.skip
+        try:
+            for row in self._dialect.rows(lines):
+                self._add(row.first, row.cells, _table_flaws(row, self._dialect))
+                stop = row.stop
+        except csv.Error:
+            self.failure = f"line {stop + 1:,} {FLAWS['open-quote'][1]}"
 
-def read_entries(lines: Iterable[str], dialect: Dialect) -> Entries:
-    entries = Entries([[] for _ in range(dialect.width)], np.empty(0, np.int64))
-    starts, stop = array("q"), dialect.skip
-    if dialect.kind != "table" and dialect.skip:
-        entries.flaws["blank-line"].extend(range(dialect.skip))
-    try:
-        for row in dialect.rows(lines):
-            stop = row.stop
-            for cause in _table_flaws(row, dialect) if dialect.kind == "table" else _line_flaws(row, dialect):
-                entries.flaws[cause].append(row.first)
-            if row.cells:
-                starts.append(row.first)
-                for column, cell in zip(entries.columns, _fitted(row.cells, dialect), strict=True):
-                    column.append(cell if len(cell) > 8 else sys.intern(cell))
-    except csv.Error:
-        entries.failure = f"line {stop + 1:,} {FLAWS['open-quote'][1]}"
-    entries.lines = np.array(starts, np.int64)
-    return entries
+    def _read_lines(self, lines: Iterator[str]) -> None:
+        first, dialect = self._dialect.skip, replace(self._dialect, skip=0)
+        self.flaws["blank-line"].extend(range(first))
+        body = islice(lines, first, None)
+        while lot := list(islice(body, LOT_LINES)):
+            if not dialect.has_text and _SPOTLESS[dialect.kind](text := "".join(lot)):
+                cells = text.split()
+                self._starts.extend(range(first, first + len(cells) // dialect.width))
+                for index, column in enumerate(self.columns):
+                    own = cells[index :: dialect.width]
+                    column += own if index == dialect.path else map(sys.intern, own)
+            else:
+                for row in dialect.rows(lot):
+                    self._add(first + row.first, row.cells, _line_flaws(row, dialect))
+            first += len(lot)
+
+    def _add(self, line: int, cells: list[str], flaws: Iterable[str]) -> None:
+        for cause in flaws:
+            self.flaws[cause].append(line)
+        if cells:
+            self._starts.append(line)
+            for column, cell in zip(self.columns, _fitted(cells, self._dialect), strict=True):
+                # Labels repeat, and one string for each takes far less memory.
+                column.append(cell if len(cell) > 8 else sys.intern(cell))
 
 
 def _fitted(cells: list[str], dialect: Dialect) -> list[str]:
@@ -125,6 +156,8 @@ def syntax_findings(
     """
     usual, what = FLAWS[cause]
     numbers = np.fromiter(flawed, np.int64)
+    if not len(numbers):
+        return
     records = np.flatnonzero(np.isin(lines, numbers))
     if cause not in _OF_THE_FILE:
         numbers = lines[records]

@@ -1,7 +1,8 @@
 """What the columns of a list stand for: labels, classes, a split or text."""
 
-from collections import Counter
-from collections.abc import Sequence
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from dsguard.errors import UsageError
 from dsguard.formats import filenames
 from dsguard.formats.list.dialects import Dialect, is_number
 from dsguard.model.columns import Array, Blobs
+from dsguard.model.finding import Finding
 from dsguard.model.records import Field, Role
 from dsguard.model.splits import is_split_name
 from dsguard.text import plural, some
@@ -144,6 +146,17 @@ def _label_columns(
     rest = [index for index in titles if words[index] not in (["id"], ["index"], ["unnamed", "0"])]
     is_one_hot = all(set(columns[index]) <= {"0", "1", "0.0", "1.0"} for index in rest)
     return tuple(rest if len(rest) == 1 or is_one_hot else ()), False
+
+
+def misspelt_classes(labels: Labels | None) -> Iterator[Finding]:
+    """Single letters are left out, since "A" and "a" are often classes of their own."""
+    spellings = defaultdict(list)
+    for name in labels.classes if labels else ():
+        spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".")].append(name)
+    for plain, names in spellings.items():
+        if len(set(names)) > 1 and len(plain) > 2:
+            message = f"{some(list(map(ascii, names)))} differ only in spelling, but are separate classes"
+            yield Finding("class-mismatch", "warning", message, cause="spelling")
 
 
 def text_fields(dialect: Dialect, columns: list[list[str]], left: list[int]) -> dict[str, int]:

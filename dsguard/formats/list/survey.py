@@ -17,8 +17,15 @@ from dsguard.formats.base import NotThisFormatError
 from dsguard.formats.list import FORMAT
 from dsguard.formats.list.detect import SAMPLED_LINES, SOURCE_LIST, detect, is_container_name, mostly
 from dsguard.formats.list.dialects import BOM, Dialect, encoding_of, is_image_name, lines_of, split_at_suffix
-from dsguard.formats.list.entries import Entries, read_entries, syntax_findings
-from dsguard.formats.list.meaning import Labels, Meaning, find_labels, split_column, text_fields
+from dsguard.formats.list.entries import Entries, syntax_findings
+from dsguard.formats.list.meaning import (
+    Labels,
+    Meaning,
+    find_labels,
+    misspelt_classes,
+    split_column,
+    text_fields,
+)
 from dsguard.formats.list.roots import Root, Roots, with_suffixes
 from dsguard.model.columns import Array, Blobs, Columns, Indices
 from dsguard.model.finding import Finding, unchecked
@@ -28,6 +35,7 @@ from dsguard.model.splits import split_in
 from dsguard.text import as_argument, command
 
 SAMPLED_BYTES = 64 << 10
+SAMPLED_NAMES = 10_000
 CLASS_FILES = ("classes.txt", "synsets.txt")
 MAX_CLASS_FILE = 16 << 20
 TITLES = {"plain": "a list of paths", "lst": "an MXNet list", "table": "a table of paths"}
@@ -58,10 +66,11 @@ def survey(file: str, hints: Hints) -> list[Part]:
         if len(head) < opened.size and len(sample) > 1:
             sample.pop()
         sample = sample[: _lines_to_sample(sample)]
-        dialect = None if "\0" in "".join(sample[:1]) else detect(file, sample, roots, forced=forced)
+        is_text = sample and "\0" not in sample[0]
+        dialect = detect(file, sample, roots, forced=forced) if is_text else None
         if dialect is None:
             raise NotThisFormatError
-        entries = read_entries(lines_of(opened.stream(), encoding), dialect)
+        entries = Entries(lines_of(opened.stream(), encoding), dialect)
     if not len(entries.lines):
         raise NotThisFormatError
     if dialect.kind != "table" and sample[0].startswith(BOM):
@@ -85,6 +94,7 @@ class _Survey:
         )
         self._columns = entries.columns
         self._names = [roots.cleaned(name.strip()) for name in entries.columns[dialect.path]]
+        self._sample = self._names[:: len(self._names) // SAMPLED_NAMES + 1]
 
     def parts(self) -> list[Part]:
         is_bare = self._dialect.kind == "plain" and not any(self._columns[1])
@@ -93,7 +103,7 @@ class _Survey:
         return [part for split, rows in self._splits().items() for part in self._parts_of(split, rows)]
 
     def _names_containers(self) -> bool:
-        if mostly(is_container_name, self._names):
+        if mostly(is_container_name, self._sample):
             return True
         # An LMDB is a folder of any name.
         first = self._names[0]
@@ -159,7 +169,7 @@ class _Survey:
         unpaired = [index for index in free if index not in self._partners]
         labels = find_labels(dialect, columns, unpaired, self._hints.labels, self._class_names)
         left = [index for index in free if labels is None or index not in labels.columns]
-        all_images = dialect.has_ids or mostly(is_image_name, self._names)
+        all_images = dialect.has_ids or mostly(is_image_name, self._sample)
         return Meaning(all_images, labels, text_fields(dialect, columns, left))
 
     @cached_property
@@ -177,6 +187,7 @@ class _Survey:
     def _parts_of(self, split: str, rows: Indices) -> Iterator[Part]:
         part = self._part(self._names, split, rows, self._meaning)
         findings = [*self._syntax(part.layout.lines, is_first=rows[0] == 0), *self._bad_labels(rows)]
+        findings += misspelt_classes(self._meaning.labels) if rows[0] == 0 else ()
         yield replace(part, findings=(*findings, *part.findings))
         for index, names in self._partners.items():
             named = rows[[bool(names[row]) for row in rows.tolist()]]
@@ -255,5 +266,5 @@ def _rootless(root: Root, rooting: str | None) -> Iterator[Finding]:
 
 def _litter(names: Sequence[str]) -> Iterator[Finding]:
     for record, name in enumerate(names):
-        if (what := filenames.litter(name)) and not is_image_name(name):
+        if not is_image_name(name) and (what := filenames.litter(name)):
             yield Finding("stray-file", "error", f"is {what}, but the list names it as data", record=record)
