@@ -71,18 +71,18 @@ def has_recurring_fields(head: Sequence[Member | Gap]) -> bool:
 
 
 def is_foreign(head: Sequence[Member | Gap]) -> bool:
-    """Whether it is source code, or other containers."""
+    """Whether it is source code, other containers, or files with nothing in common."""
     names = [found.name for found in head if isinstance(found, Member) and found.kind == "file"]
     suffixes = Counter(
         map(_suffix, (name for name in names if not name.rpartition(b"/")[2].startswith(b".")))
     )
     foreign = sum(count for suffix, count in suffixes.items() if not suffix or suffix in _FOREIGN)
-    if not foreign:
-        return False
     forms = Counter(sample.form for sample in _samples(head))
+    if not foreign and any(len(form) > 1 or any(map(is_image, form)) for form in forms):
+        return False
     form, count = max(forms.items(), key=lambda item: item[1], default=(frozenset(), 0))
     is_data = any(_suffix(b"x." + name) not in _FOREIGN for name in form)
-    return not (is_data and 2 * len(form) * count > suffixes.total())
+    return bool(suffixes) and not (is_data and 2 * len(form) * count > suffixes.total())
 
 
 def is_image(name: bytes) -> bool:

@@ -29,6 +29,7 @@ IMAGE = "image"
 
 # torch.save writes no tar, whatever people call its files.
 _CHECKPOINTS = (".pth.tar", ".pt.tar", ".ckpt.tar")
+_NO_SAMPLES = "holds neither samples nor an image folder; unpack it to check it, or give --format webdataset"
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
 
@@ -58,11 +59,7 @@ def survey(file: str, hints: Hints) -> list[Part]:
             if contents.is_image_folder():
                 return _folder_parts(opened, whole, contents)
         if layout.is_foreign(head):
-            return [
-                _unread(
-                    file, unchecked("holds no WebDataset samples and no image folder; unpack it to check it")
-                )
-            ]
+            return [_unread(file, unchecked(_NO_SAMPLES))]
         return [_sample_part(opened, whole, head, hints)]
 
 

@@ -104,7 +104,7 @@ class _Conversion(_Shards):
         self._fields = {unique(_field_name(value), taken).encode(): value for value in carried(schema)}
         stored = (f"{value.name} as .{name.decode()}" for name, value in self._fields.items())
         self.notes = (
-            f"samples are numbered, and hold {', '.join(stored).replace('.*', '.jpg, .png or the like')}",
+            f"samples are numbered, and hold {', '.join(stored).replace('.*', '.jpg (or .png...)')}",
         )
 
     def _samples(self, slot: Slot, blocks: Iterator[Block]) -> Iterator[tuple[bytes, Iterable[Entry]]]:

@@ -215,6 +215,7 @@ def test_faults_in_an_image_folder(scan, tmp_path):
         ["p/setup.py", "p/README.md", "p/LICENSE", "p/p/__init__.py", "p/p/data.json", "p/logo.png"],
         ["a.c", "a.h", "b.c", "b.h"],
         ["n01.tar", "n02.tar"],
+        ["notes.txt", "config.json"],
         ["cifar/data_batch_1", "cifar/data_batch_2", "cifar/batches.meta"],
         [],
     ],
