@@ -12,7 +12,7 @@ import pytest
 from dsguard.formats import formats
 from dsguard.formats.arrays import batches as batch_reading
 from dsguard.formats.arrays import parts, session
-from dsguard.formats.hdf5 import chunks, heap
+from dsguard.formats.hdf5 import chunks, decoding, heap
 from tests.builders import image
 from tests.formats.array_files import batches, classes, numbers, save, store_blobs, stored, survey
 
@@ -38,7 +38,7 @@ def _limits(request, monkeypatch):
     if request.param == "cramped":
         monkeypatch.setattr(parts, "SPAN_BYTES", 2000)
         monkeypatch.setattr(batch_reading, "BATCH_BYTES", 700)
-        for module in (session, chunks, heap):
+        for module in (session, chunks, decoding, heap):
             monkeypatch.setattr(module, "HELD_BYTES", 1000)
 
 

@@ -1,6 +1,7 @@
 """Read a span of arrays. Which format they are in makes no difference here."""
 
 from collections.abc import Iterator, Sequence
+from math import prod
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def fetch(session: Session, array: StoredArray, rows: Indices) -> Rows:
         result.column = _scattered(got.column, result.column, ~skipped) if skipped.any() else got.column
         for fault, covered in got.faults.items():
             result.blame(fault, np.flatnonzero(~skipped)[covered])
-    if not isinstance(result.column, Blobs) and array.dtype.itemsize:
+    if not isinstance(result.column, Blobs):
         result.column = result.column.view(array.stored_dtype)
     pulse.beat()
     return result
@@ -89,15 +90,14 @@ def lots(
 
 def rows_in(arrays: Sequence[StoredArray], nbytes: int, most: int, *, whole_bands: bool) -> int:
     """How many rows make about so many bytes without cutting a band, unless one band is more."""
-    rows = min(max(nbytes // max(sum(array.row_bytes for array in arrays), 1), 1), most)
-    bands = [
-        (array.source.band, array.row_bytes) for array in arrays if array.source and array.source.band > 1
-    ]
-    band, row_bytes = max(bands, key=lambda pair: pair[0] * pair[1], default=(1, 0))
+    total = max(sum(array.row_bytes for array in arrays), 1)
+    rows = min(max(nbytes // total, 1), most)
+    bands = [(a.source.band, a.row_bytes) for a in arrays if a.source and a.source.band > 1]
+    band, row_bytes = max(bands, key=prod, default=(1, 0))
     if rows >= band:
         return rows - rows % band
-    # A small band, as of labels, is cheaper to decode twice than to let it set the size.
-    return band if whole_bands and band * row_bytes > nbytes // 8 else rows
+    # A band of narrow rows, such as labels, is cheap to decode again for every few of the wide ones.
+    return min(band, max(rows, 8 * band * row_bytes // total)) if whole_bands else rows
 
 
 def _listed_sizes(session: Session, array: StoredArray, rows: Indices) -> Indices | None:

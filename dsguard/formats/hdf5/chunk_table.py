@@ -9,7 +9,8 @@ import numpy as np
 
 from dsguard import pulse
 from dsguard.formats.arrays.model import CUT_OFF, NEVER_WRITTEN, PARTLY_WRITTEN, Fault, Gap, Shape, damage
-from dsguard.formats.hdf5.chunks import ENTRY, grid_of
+from dsguard.formats.hdf5.chunks import grid_of
+from dsguard.formats.hdf5.decoding import ENTRY
 from dsguard.formats.hdf5.headers import Superblock
 from dsguard.formats.hdf5.opening import FAILURES, LARGEST_FILE
 from dsguard.model.columns import Array, Indices

@@ -24,11 +24,12 @@ from dsguard.formats.arrays.model import (
 from dsguard.formats.hdf5 import virtual
 from dsguard.formats.hdf5.chunk_table import list_chunks
 from dsguard.formats.hdf5.chunks import Chunked, grid_of
+from dsguard.formats.hdf5.decoding import Decoder
 from dsguard.formats.hdf5.elements import Element, element_of
 from dsguard.formats.hdf5.filters import filters_of, is_simple
 from dsguard.formats.hdf5.headers import layout_version
 from dsguard.formats.hdf5.heap import POINTER, Heap
-from dsguard.formats.hdf5.opening import LARGEST_FILE, decoded, locate, reason
+from dsguard.formats.hdf5.opening import LARGEST_FILE, decoded, locate
 from dsguard.formats.hdf5.sources import External, Segment, ThroughLibrary
 from dsguard.formats.hdf5.tree import Member
 
@@ -52,11 +53,10 @@ class Described:
 def describe(member: Member, depth: int = 0) -> Described:
     """Raises one of FAILURES if the header is damaged."""
     shape = (0,) if member.id.shape is None else member.id.shape
-    try:
-        element = element_of(member.id.get_type())
-    except (TypeError, ValueError) as error:
-        blank = StoredArray(member.name, shape, np.dtype(np.uint8), "unsupported", None)
-        return Described(_all(blank, unreadable(f"has a type that h5py cannot read: {reason(error)}")))
+    element = element_of(member.id.get_type())
+    if element.kind == "unsupported":
+        blank = StoredArray(member.name, shape, np.dtype(np.uint8), element.kind, None)
+        return Described(_all(blank, unreadable("has a type that NumPy lacks, so h5py cannot read it")))
     plist, packing = member.id.get_create_plist(), element.packing(shape)
     array = StoredArray(member.name, shape, element.numbers(packing), element.kind, None, packing=packing)
     filters = filters_of(plist)
@@ -146,11 +146,10 @@ def _chunked(member: Member, plist: Any, element: Element, array: StoredArray) -
         array = replace(array, touched=touched)
     exact = chunk_bytes if itemsize and not filters and chunk_bytes <= MAX_CHUNK_BYTES else None
     listing = list_chunks(member.id, chunk, member.home.superblock, exact)
-    chunked = Chunked(
-        file, member.path, array.shape, chunk, itemsize or 0, filters, listing.table, array.fill
-    )
+    decoder = Decoder(file, member.path, chunk, grid_of(array.shape, chunk), itemsize or 0, filters)
+    chunked = Chunked(decoder, array.shape, listing.table, array.fill)
     is_direct = bool(itemsize) and listing.is_whole
-    limit = MAX_CHUNK_BYTES if is_direct and chunked.streams else MAX_HELD_CHUNK_BYTES
+    limit = MAX_CHUNK_BYTES if is_direct and decoder.streams else MAX_HELD_CHUNK_BYTES
     if chunk_bytes > limit and member.id.get_storage_size():
         return _all(array, unreadable(f"has chunks of {text.size(chunk_bytes)}, too large to decode"))
     slow = ThroughLibrary(file, member.path, array.packing, chunk[0])

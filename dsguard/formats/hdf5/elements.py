@@ -57,7 +57,6 @@ _known: dict[bytes, Element] = {}
 
 
 def element_of(type: Any) -> Element:
-    """Raises TypeError or ValueError for a type that NumPy lacks."""
     description = type.copy().encode()
     if description not in _known:
         _known[description] = _element(type, description)
@@ -65,7 +64,12 @@ def element_of(type: Any) -> Element:
 
 
 def _element(type: Any, description: bytes) -> Element:
-    dtype, family = type.dtype, type.get_class()
+    try:
+        dtype, family = type.dtype, type.get_class()
+    except (TypeError, ValueError):
+        # Its bytes can still be copied, unless they are pointers.
+        is_plain = not type.detect_class(h5t.VLEN) and not type.detect_class(h5t.REFERENCE)
+        return Element(np.dtype(f"V{type.get_size()}"), "unsupported", is_plain, is_portable=True)
     if _holds_references(dtype):
         kind = "reference"
     else:
@@ -93,7 +97,13 @@ def memory_type(type: Any) -> Any:
 
 def portable_type(type: Any) -> Any:
     element = element_of(type)
-    return type.copy() if element.is_portable else h5t.py_create(element.dtype, logical=True)
+    # h5py would drop the last letter of a full, zero-terminated string inside a value that it converts.
+    is_converted = element.dtype.hasobject and element.kind in ("compound", "vlen", "array")
+    return (
+        type.copy()
+        if element.is_portable and not is_converted
+        else h5t.py_create(element.dtype, logical=True)
+    )
 
 
 def spelled(type: Any) -> str:

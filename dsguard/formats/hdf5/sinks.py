@@ -16,7 +16,7 @@ from h5py import h5d, h5p
 from dsguard import pulse
 from dsguard.formats.arrays.model import Packing, Shape, cell
 from dsguard.formats.hdf5 import elements
-from dsguard.formats.hdf5.chunks import shuffled
+from dsguard.formats.hdf5.decoding import shuffled
 from dsguard.formats.hdf5.filters import SHUFFLE, Filter, is_simple
 from dsguard.formats.hdf5.library import spaces
 from dsguard.formats.hdf5.opening import encoded

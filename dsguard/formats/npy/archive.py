@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 from isal import isal_zlib
@@ -68,7 +69,7 @@ class Member(Source):
 
     @property
     def band(self) -> int:
-        return max(self.values.shape[:1], default=1) or 1
+        return prod(self.values.shape[:1]) or 1
 
     def read(self, session: Session, rows: Indices) -> Rows:
         held = session.hold(("member", self.packed), None, lambda: self._checked(session))
@@ -155,7 +156,7 @@ def _array(file: storage.File, name: str, entry: zipfile.ZipInfo) -> StoredArray
             Gap.run(
                 damage("lies in an array that is shorter than its header says"),
                 0,
-                max(parsed.shape[:1], default=1),
+                prod(parsed.shape[:1]),
             ),
         )
     return parsed.array(name, Member(packed, values), gaps, filters)

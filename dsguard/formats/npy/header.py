@@ -32,8 +32,9 @@ class Header:
     def array(
         self, name: str, source: Source | None, gaps: tuple[Gap, ...], filters: tuple[str, ...] = ()
     ) -> StoredArray:
-        if self.dtype.hasobject:
-            gaps = (Gap.run(PICKLED, 0, rows),) if (rows := prod(self.shape[:1])) else ()
+        if self.dtype.hasobject or not self.dtype.itemsize:
+            fault = PICKLED if self.dtype.hasobject else unreadable("has elements of no size")
+            gaps = (Gap.run(fault, 0, rows),) if (rows := prod(self.shape[:1])) else ()
             return StoredArray(name, self.shape, np.dtype(np.uint8), "object", None, gaps)
         kind = "compound" if self.dtype.names else _KINDS.get(self.dtype.kind, self.dtype.name)
         return StoredArray(name, self.shape, self.dtype, kind, source, gaps, filters=filters)
