@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from dsguard.cli.explain import explain
 from dsguard.cli.fix import fix
 from dsguard.cli.scan import scan
 from dsguard.cli.shard import shard
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in scan, shard, verify, fix, trace:
+for command in scan, shard, verify, fix, explain, trace:
     app.command()(command)
 
 

@@ -31,6 +31,7 @@ class Caffe(Framework):
         "list/tab-separator": _NOT_LOADED,
         "list/trailing-space": _NOT_LOADED,
         "list/bom": _NOT_LOADED,
+        "utf-16": fails("cannot read it"),
         "list/non-integer-label": fails("silently reads 2.7 as 2 and a word as 0"),
         "list/space-in-path": may_fail("misreads it in versions from before 2016"),
         "hdf5/space-in-path": fails("splits the list at spaces and stops with `Failed opening HDF5 file`"),

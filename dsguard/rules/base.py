@@ -24,8 +24,9 @@ class Symptom:
     also: tuple[str, ...] = ()
     # Where to look if the scan is clean. Every symptom that is often not the data has this.
     elsewhere: str | None = None
-    # A regular expression that the line must match too, where the texts are common words.
+    # Where the texts are common words: a regular expression that the line must match too, and such a line.
     pattern: str | None = None
+    example: str | None = None
 
 
 @dataclass(frozen=True)

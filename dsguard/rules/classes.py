@@ -25,8 +25,9 @@ def _against_training(scene: Scene) -> Iterator[Finding]:
     if shifted:
         name, own = shifted[0]
         message = (
-            f"{differences or 'orders its classes differently'}, so {plural(len(shifted), 'class has', 'classes have')} "
-            f"another number than in {model.path}: {name} is {own} here and {numbers[name]} there"
+            f"{differences or 'orders its classes differently'}, so "
+            f"{plural(len(shifted), 'class has', 'classes have')} another number than in {model.path}: "
+            f"{name} is {own} here and {numbers[name]} there"
         )
         yield scene.finding(CLASS_MISMATCH.name, "warning", message, cause="class-numbers")
     elif len(extra) == len(dataset.classes):
@@ -39,13 +40,14 @@ def _against_training(scene: Scene) -> Iterator[Finding]:
 
 CLASS_MISMATCH = Rule(
     "class-mismatch",
-    summary="Class folders that give different class numbers in different splits; hidden or empty class folders",
-    finds="A split whose class folders are not those of the training split, folders such as `.ipynb_checkpoints` "
-    "among the classes, and class folders with no image.",
-    hurts="Loaders number the sorted folders of each split on their own. One missing or extra folder shifts every "
-    "later class, so validation compares with the wrong labels and accuracy looks like chance.",
-    fix="Give every split the same class folders, or pass the training split's class map to the other loaders. "
-    "`dsguard fix PATH --apply` quarantines hidden folders.",
+    summary="Class folders that give different class numbers in different splits; hidden or empty class "
+    "folders",
+    finds="A split whose class folders are not those of the training split, folders such as "
+    "`.ipynb_checkpoints` among the classes, and class folders with no image.",
+    hurts="Loaders number the sorted folders of each split on their own. One missing or extra folder shifts "
+    "every later class, so validation compares with the wrong labels and accuracy looks like chance.",
+    fix="Give every split the same class folders, or pass the training split's class map to the other "
+    "loaders. `dsguard fix PATH --apply` quarantines hidden folders.",
     severity="Warning. Error where `--for` names a framework that numbers classes by folder.",
     check=_against_training,
     remedy=lambda fault: fault.fix() if fault.cause == "hidden-class" else None,

@@ -81,5 +81,5 @@ def even_shards(fault: Fault) -> str:
     given = fault.options
     words: list[object] = ["--batch-size", given.batch_size] if given.batch_size else []
     if given.loader_workers > 1:
-        words += ["--shards", given.world_size * given.loader_workers]
+        words += ["--loader-workers", given.loader_workers]
     return fault.shard(*words, "--world-size", given.world_size)

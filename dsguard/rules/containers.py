@@ -6,7 +6,18 @@ from dsguard.rules.commands import Fault
 
 def _salvage(fault: Fault) -> str | None:
     """With no record left there is nothing to salvage, and the message says to fetch the file again."""
+    if fault.cause == "checksum":
+        # A copy would give the changed bytes a checksum of their own.
+        return None
     return fault.drop() if fault.dataset.records and (fault.of_records or fault.severity == "error") else None
+
+
+def _reindex(fault: Fault) -> str | None:
+    """A new index for a damaged file would hide the records that it has lost."""
+    damaged = any(finding.rule == CONTAINER_CORRUPT.name for finding in fault.dataset.facts.findings)
+    if fault.cause == "moved-shards" or (fault.dataset.format == "recordio" and not damaged):
+        return fault.fix()
+    return _salvage(fault)
 
 
 _CUT = "The file is cut off: a download, copy or write stopped short."
@@ -17,8 +28,9 @@ CONTAINER_CORRUPT = Rule(
     summary="A cut-off or damaged file, chunk, page or frame",
     finds="A container that ends early, fails a checksum or has broken framing, and a Git LFS pointer or web "
     "page in its place. Records that the damage hides keep their numbers.",
-    hurts="The loader stops when it gets there, which can be hours into the run. A cut-off LMDB kills it with a "
-    "bus error. A tar or TFRecord file that is cut between records just ends, and the rest is never trained on.",
+    hurts="The loader stops when it gets there, which can be hours into the run. A cut-off LMDB kills it "
+    "with a bus error. A tar or TFRecord file that is cut between records just ends, and the rest is never "
+    "trained on.",
     fix="Fetch or write the file again if you can. Otherwise `dsguard shard SRC --drop-bad` copies every "
     "record that can still be read, and lists the lost ones in the manifest.",
     severity="Error.",
@@ -88,7 +100,8 @@ CONTAINER_CORRUPT = Rule(
             ),
             "tensorflow",
             also=("unsupported",),
-            elsewhere="If the offset changes from run to run, suspect the RAM, the page cache or the network mount.",
+            elsewhere="If the offset changes from run to run, suspect the RAM, the page cache or the "
+            "network mount.",
         ),
         Symptom(
             (
@@ -122,20 +135,21 @@ CONTAINER_CORRUPT = Rule(
 INDEX_MISMATCH = Rule(
     "index-mismatch",
     summary="An index that disagrees with its data",
-    finds="Index entries that point at no record, records that the index leaves out, repeated keys and offsets, "
-    "and key lists or identity ranges that the data does not bear out.",
-    hurts="Readers trust the index. They crash on a wrong offset, get None for a missing key, or silently skip "
-    "the records that are left out.",
-    fix="`dsguard fix PATH --apply` rebuilds a RecordIO index from the data, unless that would hide records lost "
-    "to a cut. `dsguard shard SRC --drop-bad` writes a copy with a new index.",
+    finds="Index entries that point at no record, records that the index leaves out, repeated keys and "
+    "offsets, and key lists or identity ranges that the data does not bear out.",
+    hurts="Readers trust the index. They crash on a wrong offset, get None for a missing key, or silently "
+    "skip the records that are left out.",
+    fix="`dsguard fix PATH --apply` rebuilds a RecordIO index from the data, unless that would hide records "
+    "lost to a cut. `dsguard shard SRC --drop-bad` writes a copy with a new index.",
     severity="Error.",
-    remedy=lambda fault: fault.fix() if _has_sound_records(fault) else _salvage(fault),
+    remedy=_reindex,
     symptoms=(
         Symptom(
             ("'NoneType' object has no attribute '__getitem__'", "offset is outside of the archive file"),
             ("The index points past the end of the data, because the data file is cut off.",),
             also=("container-corrupt",),
-            elsewhere="Any None gives this message. Follow the traceback to see whether it came from a reader.",
+            elsewhere="Any None gives this message. Follow the traceback to see whether it came from a "
+            "reader.",
         ),
         Symptom(
             ("KeyError: 0",),
@@ -159,8 +173,3 @@ INDEX_MISMATCH = Rule(
         ),
     ),
 )
-
-
-def _has_sound_records(fault: Fault) -> bool:
-    damaged = any(finding.rule == CONTAINER_CORRUPT.name for finding in fault.dataset.facts.findings)
-    return fault.dataset.format == "recordio" and not damaged

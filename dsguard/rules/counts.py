@@ -34,13 +34,14 @@ def _recount(fault: Fault) -> str | None:
 
 COUNT_MISMATCH = Rule(
     "count-mismatch",
-    summary="Arrays of one row set with different lengths; a stored or expected count that is not the real one",
-    finds="A label array that is shorter or longer than its data, a count key or side file that disagrees with "
-    "the records, and a scan in which no dataset has `--expect-count` records.",
-    hurts="Labels slip against their rows, or the loader asks for a record that is not there. A wrong hard-coded "
-    "count ends epochs early or late, and shifts the learning-rate schedule with them.",
-    fix="`dsguard shard SRC --drop-bad` writes a copy with true counts. Arrays of different lengths have to be "
-    "written again; if they are not meant to go together, name the ones that are with `--arrays`.",
+    summary="Arrays of one row set with different lengths; a stored or expected count that is not the real "
+    "one",
+    finds="A label array that is shorter or longer than its data, a count key or side file that disagrees "
+    "with the records, and a scan in which no dataset has `--expect-count` records.",
+    hurts="Labels slip against their rows, or the loader asks for a record that is not there. A wrong "
+    "hard-coded count ends epochs early or late, and shifts the learning-rate schedule with them.",
+    fix="`dsguard shard SRC --drop-bad` writes a copy with true counts. Arrays of different lengths have to "
+    "be written again; if they are not meant to go together, name the ones that are with `--arrays`.",
     severity="Error.",
     compare=_against_expected,
     remedy=_recount,
@@ -51,8 +52,10 @@ COUNT_MISMATCH = Rule(
         Symptom(
             ("int() argument must be a string",),
             (
-                "The LMDB has no count key, such as num-samples or length, because it is empty or its writer died.",
+                "The LMDB has no count key, such as num-samples or length, because it is empty or its "
+                "writer died.",
             ),
+            example="int() argument must be a string, a bytes-like object or a number, not 'NoneType'",
             pattern="NoneType",
             elsewhere="Any int(None) gives this message. Follow the traceback.",
         ),

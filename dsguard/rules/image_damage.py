@@ -42,11 +42,13 @@ _OTHER_FORMAT = "An image is in a format that this decoder lacks, whatever its n
 IMAGE_UNDECODABLE = Rule(
     "image-undecodable",
     summary="An image that a loader fails on",
-    finds="Bytes that are no image, with what they really are; images that end early or whose data is invalid; and "
-    "with `--for`, sound images in a format that the framework cannot decode, such as GIF for MXNet.",
+    finds="Bytes that are no image, with what they really are; images that end early or whose data is "
+    "invalid; and with `--for`, sound images in a format that the framework cannot decode, such as GIF for "
+    "MXNet.",
     hurts="The run stops when the image is first drawn, often hours in, and the message rarely names it.",
     fix=_REMOVE,
-    severity="Error. A sound image that only one reader refuses is a warning, until `--for` names that reader.",
+    severity="Error. A sound image that only one reader refuses is a warning, until `--for` names that "
+    "reader.",
     check=_refused_encodings,
     remedy=_remove,
     symptoms=(
@@ -139,10 +141,10 @@ IMAGE_UNDECODABLE = Rule(
 IMAGE_DAMAGED = Rule(
     "image-damaged",
     summary="An image that decodes although data is missing, invalid or left over",
-    finds="JPEG data that ends early or does not end on its last block, PNG chunks with a wrong checksum, missing "
-    "end markers, and metadata that readers trip over.",
-    hurts="Pillow and OpenCV return a picture with gray or shifted blocks and no error, so the model trains on it. "
-    "Stricter decoders stop the run.",
+    finds="JPEG data that ends early or does not end on its last block, PNG chunks with a wrong checksum, "
+    "missing end markers, and metadata that readers trip over.",
+    hurts="Pillow and OpenCV return a picture with gray or shifted blocks and no error, so the model trains "
+    "on it. Stricter decoders stop the run.",
     fix=_REMOVE,
     severity="Error where picture data is damaged. Where only the framing is, `--for` decides.",
     remedy=_remove,
@@ -177,7 +179,8 @@ IMAGE_DAMAGED = Rule(
                 "The loader gave no batch to average over.",
             ),
             also=("batch-underfill",),
-            elsewhere="Any division by zero gives this message. Look for EXIF or len(loader) in the traceback.",
+            elsewhere="Any division by zero gives this message. Look for EXIF or len(loader) in the "
+            "traceback.",
         ),
     ),
 )

@@ -75,8 +75,8 @@ IMAGE_FORMAT_MISMATCH = Rule(
     "image-format-mismatch",
     summary="Content of another format than its name says",
     finds="A PNG, WebP or BMP named .jpg, and the like.",
-    hurts="Pillow and OpenCV go by content and do not mind. A decoder that is chosen by the name does, and so does "
-    "one that lacks the real format.",
+    hurts="Pillow and OpenCV go by content and do not mind. A decoder that is chosen by the name does, and "
+    "so does one that lacks the real format.",
     fix="Give the file the ending that the message names, or decode by content (`tf.io.decode_image`). "
     "`dsguard shard SRC --drop image-format-mismatch` copies the dataset without such files.",
     severity="Warning. Error for a BMP with `--for tensorflow`.",
@@ -102,10 +102,13 @@ IMAGE_FORMAT_MISMATCH = Rule(
 IMAGE_OVERSIZED = Rule(
     "image-oversized",
     summary="More pixels than `--max-pixels`",
-    finds=f"Images whose header claims more than {PILLOW_MAX_PIXELS:,} pixels, or `--max-pixels`. They are not decoded.",
-    hurts="Pillow refuses them as decompression bombs. A loader that takes one needs gigabytes in that worker.",
+    finds=f"Images whose header claims more than {PILLOW_MAX_PIXELS:,} pixels, or `--max-pixels`. They are "
+    "not decoded.",
+    hurts="Pillow refuses them as decompression bombs. A loader that takes one needs gigabytes in that "
+    "worker.",
     fix="Save a smaller copy, or take the image out with `dsguard fix PATH --apply` or `dsguard shard SRC "
-    "--drop-bad`. If the size is intended, raise `--max-pixels`, and `PIL.Image.MAX_IMAGE_PIXELS` in the loader.",
+    "--drop-bad`. If the size is intended, raise `--max-pixels`, and `PIL.Image.MAX_IMAGE_PIXELS` in the "
+    "loader.",
     severity="Error. A warning up to 2^30 pixels with `--for caffe` or `mxnet`, which decode with OpenCV.",
     review=_weigh_pixels,
     remedy=remove_records,
@@ -120,10 +123,10 @@ IMAGE_OVERSIZED = Rule(
 IMAGE_MODE = Rule(
     "image-mode",
     summary="Channels or bit depth unlike the rest of the dataset",
-    finds="Gray, RGBA or CMYK images among RGB ones, and 16-bit images among 8-bit ones. A dataset that is all "
-    "gray is not a finding.",
-    hurts="A loader that does not convert them fails to normalise or stack the batch. Pillow's conversion clips "
-    "16-bit gray to white.",
+    finds="Gray, RGBA or CMYK images among RGB ones, and 16-bit images among 8-bit ones. A dataset that is "
+    "all gray is not a finding.",
+    hurts="A loader that does not convert them fails to normalise or stack the batch. Pillow's conversion "
+    "clips 16-bit gray to white.",
     fix="Convert in the loader: `.convert('RGB')`, `channels=3` or `force_color`. "
     "`dsguard shard SRC --drop image-mode` copies the dataset without them.",
     severity="Warning. Error for Caffe's Data layer, and a note where the framework converts.",

@@ -73,8 +73,8 @@ def _suspicious(scene: Scene) -> Iterator[Finding]:
     if values[0] == 1 and len(numbering) > 1 and not scene.dataset.classes and not _zero_in_family(scene):
         missing = int(numbering[-1]) - len(numbering)
         message = (
-            f"the labels run from {_range(scene)} with {plural(missing, 'gap') if missing else 'no gap'} and look "
-            f"one-based. Subtract 1, or give the model {int(numbering[-1]) + 1:,} classes"
+            f"the labels run from {_range(scene)} with {plural(missing, 'gap') if missing else 'no gap'} "
+            f"and look one-based. Subtract 1, or give the model {int(numbering[-1]) + 1:,} classes"
         )
         yield scene.finding(LABEL_RANGE.name, "warning", message, cause="one-based")
 
@@ -145,18 +145,21 @@ def _range(scene: Scene) -> str:
 
 def _remedy(fault: Fault) -> str | None:
     """Where the numbering itself is off, dropping records would lose whole classes."""
-    return fault.drop() if fault.cause in ("outside", "fractional", "negative", "far") else None
+    return (
+        fault.drop() if fault.cause in ("outside", "fractional", "negative", "far", "not-a-number") else None
+    )
 
 
 LABEL_RANGE = Rule(
     "label-range",
     summary="Class labels that are negative, fractional, one-based, too large, or inexact as float32",
-    finds="With `--num-classes`, every label that is not one of 0 to N - 1. Without it, labels that break an evident "
-    "numbering, a numbering that starts at 1, and integers from 2^24 on, which float32 rounds. Labels that are "
-    "mostly fractions are regression targets, and are left alone.",
-    hurts="The loss uses the label as an index. PyTorch stops with a device-side assert. Caffe does not check, and "
-    "reads and writes outside the array.",
-    fix="Subtract 1 from one-based labels, or correct the class count. `dsguard shard SRC --drop-bad --num-classes N` "
+    finds="With `--num-classes`, every label that is not one of 0 to N - 1. Without it, labels that break "
+    "an evident numbering, a numbering that starts at 1, and integers from 2^24 on, which float32 rounds. "
+    "Labels that are mostly fractions are regression targets, and are left alone.",
+    hurts="The loss uses the label as an index. PyTorch stops with a device-side assert. Caffe does not "
+    "check, and reads and writes outside the array.",
+    fix="Subtract 1 from one-based labels, or correct the class count. `dsguard shard SRC --drop-bad "
+    "--num-classes N` "
     'leaves out records with stray labels. Where -1 or 255 means "ignore", use `--ignore label-range`.',
     severity="Error with `--num-classes`, otherwise a warning.",
     check=_check,
@@ -184,6 +187,7 @@ LABEL_RANGE = Rule(
             ),
             "torch",
             needs=("--num-classes",),
+            example="Target 3 is out of bounds.",
             pattern=r"Target -?\d+ is out of bounds",
         ),
         Symptom(
@@ -195,7 +199,8 @@ LABEL_RANGE = Rule(
             "torch",
             needs=("--num-classes",),
             also=("class-mismatch",),
-            elsewhere="Run one step on the CPU, or with CUDA_LAUNCH_BLOCKING=1, to see the operation that fails.",
+            elsewhere="Run one step on the CPU, or with CUDA_LAUNCH_BLOCKING=1, to see the operation that "
+            "fails.",
             pattern=r"^(?!.*out of memory|.*error=2 )",
         ),
     ),

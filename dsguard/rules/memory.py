@@ -70,8 +70,9 @@ def _queue(scene: Scene, memory: int) -> Iterator[Finding]:
     if held > memory:
         fits = memory // (each * workers * prefetch)
         message = (
-            f"the loader holds {size(each)} a decoded record x batch {batch:,} x {plural(workers, 'worker')} x "
-            f"prefetch {prefetch} = {size(held)}, over --memory {size(memory)}. {_LOWER_BOUND}. "
+            f"the loader holds {size(each)} a decoded record x batch {batch:,} x "
+            f"{plural(workers, 'worker')} x prefetch {prefetch} = {size(held)}, over --memory "
+            f"{size(memory)}. {_LOWER_BOUND}. "
             + (f"Use a batch of at most {fits:,}" if fits else "Use fewer workers or smaller records")
         )
         yield scene.finding(MEMORY_BUDGET.name, "error", message, cause="queue")
@@ -95,8 +96,8 @@ def _input_batch(scene: Scene, device: int) -> Iterator[Finding]:
     if needed > device:
         fits = device // (each * _FLOAT32)
         message = (
-            f"the input batch is {batch:,} x {each:,} elements x 4 bytes = {size(needed)}, over --device-memory "
-            f"{size(device)}. {_LOWER_BOUND}. "
+            f"the input batch is {batch:,} x {each:,} elements x 4 bytes = {size(needed)}, over "
+            f"--device-memory {size(device)}. {_LOWER_BOUND}. "
             + (f"Use a batch of at most {fits:,}" if fits else "Use smaller inputs")
         )
         yield scene.finding(MEMORY_BUDGET.name, "error", message, cause="device")
@@ -118,14 +119,15 @@ def _remedy(fault: Fault) -> str | None:
 MEMORY_BUDGET = Rule(
     "memory-budget",
     summary="Data that cannot fit `--memory` or `--device-memory`",
-    finds="For `--memory`: an HDF5 file that Caffe loads whole as float32, a Parquet row group, the decoded records "
-    "that one process keeps ready (record x batch x workers x prefetch), and single records that would not fit "
-    "beside those. For `--device-memory`: the input batch as float32. Images count at `--crop` if it is given, and "
-    "otherwise at their median size. All of these are lower bounds that leave out the model.",
-    hurts="The kernel kills the process with no message but `Killed`, and when one large record is the cause, that "
-    "happens late.",
-    fix="Use the batch size that the message gives, or fewer workers. `dsguard shard SRC --max-bytes SIZE` makes "
-    "smaller files and row groups.",
+    finds="For `--memory`: an HDF5 file that Caffe loads whole as float32, a Parquet row group, the decoded "
+    "records that one process keeps ready (record x batch x workers x prefetch), and single records that "
+    "would not fit beside those. For `--device-memory`: the input batch as float32. Images count at "
+    "`--crop` if it is given, and otherwise at their median size. All of these are lower bounds that leave "
+    "out the model.",
+    hurts="The kernel kills the process with no message but `Killed`, and when one large record is the "
+    "cause, that happens late.",
+    fix="Use the batch size that the message gives, or fewer workers. `dsguard shard SRC --max-bytes SIZE` "
+    "makes smaller files and row groups.",
     severity="Error. A whole HDF5 file is a warning without `--for caffe`.",
     check=_check,
     remedy=_remedy,
@@ -133,16 +135,18 @@ MEMORY_BUDGET = Rule(
         Symptom(
             ("Killed", "oom-kill", "SIGKILL"),
             (
-                "The host ran out of memory. At the same iteration in every run, that is usually not the data but "
-                "something periodic: in texture_nets it was the copy of the network made for a checkpoint.",
-                "A leak, such as losses kept with their graphs, if memory grows with every step. That is not the data.",
+                "The host ran out of memory. At the same iteration in every run, that is usually not the "
+                "data but something periodic: in texture_nets it was the copy of the network made for a "
+                "checkpoint.",
+                "A leak, such as losses kept with their graphs, if memory grows with every step. That is "
+                "not the data.",
                 "One record decodes to far more than the rest, if the iteration changes with the shuffle.",
                 "The loader holds too much: a whole HDF5 file, a row group, or the batches of many workers.",
             ),
             needs=("--memory", "--batch-size"),
             also=("image-oversized",),
-            elsewhere="Confirm the kill with `dmesg -T`. Compare the iteration with the checkpoint and validation "
-            "intervals, and log the process's memory at each step.",
+            elsewhere="Confirm the kill with `dmesg -T`. Compare the iteration with the checkpoint and "
+            "validation intervals, and log the process's memory at each step.",
             pattern=r"(?<![\w-])Killed(?!\w)|OOMKilled|oom-kill|SIGKILL|^killed$|: killed ",
         ),
         Symptom(
@@ -155,18 +159,21 @@ MEMORY_BUDGET = Rule(
                 "cuda runtime error (2)",
             ),
             (
-                "GPU memory ran out. The model's activations for this batch size do not fit, which is not the data.",
+                "GPU memory ran out. The model's activations for this batch size do not fit, which is not "
+                "the data.",
                 "Another process holds part of the GPU's memory.",
                 "The inputs are larger than the model was sized for, or one of them is.",
             ),
             needs=("--device-memory", "--batch-size"),
-            elsewhere="Look at `nvidia-smi`, and lower the batch size, that of the test phase too. Accumulate "
-            "gradients (Caffe's iter_size) to keep the effective batch, or lower the learning rate with it.",
+            elsewhere="Look at `nvidia-smi`, and lower the batch size, that of the test phase too. "
+            "Accumulate gradients (Caffe's iter_size) to keep the effective batch, or lower the learning "
+            "rate with it.",
         ),
         Symptom(
             ("host allocation of size",),
             (
-                "Caffe loads each HDF5 file whole as float32, and one does not fit. A negative size is a 32-bit overflow.",
+                "Caffe loads each HDF5 file whole as float32, and one does not fit. A negative size is a "
+                "32-bit overflow.",
             ),
             "caffe",
             needs=("--memory",),

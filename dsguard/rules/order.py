@@ -98,8 +98,9 @@ def _sorted(series: _Series, census: Census, needed: float) -> str | None:
         return None
     changes = census.total - 1 - repeated.total
     return (
-        f"is sorted or grouped by class: over {census.total:,} records of {len(census.values):,} classes the label "
-        f"changes {plural(changes, 'time')}, against about {round(changes / (1 - found.effect)):,} in a random order"
+        f"is sorted or grouped by class: over {census.total:,} records of {len(census.values):,} classes "
+        f"the label changes {plural(changes, 'time')}, against about "
+        f"{round(changes / (1 - found.effect)):,} in a random order"
     )
 
 
@@ -121,7 +122,10 @@ def _drifting(
             contrast = _contrast(series, census, slice(*stretches[block]), classes)
             if index == 0 and len(scene.dataset.parts) > 1:
                 return f"its shards differ: in {scene.dataset.parts[block].path}, {contrast}"
-            return f"is not in random order: in records {bounds[block]:,} to {bounds[block + 1] - 1:,}, {contrast}"
+            return (
+                f"is not in random order: in records {bounds[block]:,} to {bounds[block + 1] - 1:,}, "
+                f"{contrast}"
+            )
     return None
 
 
@@ -130,7 +134,7 @@ def _edges(census: Census, bins: int) -> Array:
     if len(census.values) <= bins:
         return census.values[1:]
     last = np.searchsorted(np.cumsum(census.counts), np.arange(1, bins) * census.total / bins)
-    return census.values[np.unique(np.minimum(last + 1, len(census.values) - 1))]
+    return np.unique(census.values.take(last + 1, mode="clip"))
 
 
 def _contrast(series: _Series, census: Census, stretch: slice, classes: bool) -> str:
@@ -144,19 +148,23 @@ def _contrast(series: _Series, census: Census, stretch: slice, classes: bool) ->
     local = Census.of(inside)
     shares = census.counts[np.searchsorted(census.values, local.values)] / census.total
     most = int(np.argmax(local.counts / local.total - shares))
-    return f"class {local.values[most]:,.0f} makes up {local.counts[most] / local.total:.1%}, against {shares[most]:.1%} overall"
+    return (
+        f"class {local.values[most]:,.0f} makes up {local.counts[most] / local.total:.1%}, against "
+        f"{shares[most]:.1%} overall"
+    )
 
 
 UNSHUFFLED = Rule(
     "unshuffled",
     summary="Labels or values that depend on position, or differ from shard to shard",
-    finds="Records that are sorted or grouped by class, and stretches or shards whose labels, regression targets or "
-    "inputs differ from the rest. The test is exact: it flags fewer than 1 in 2,000 shuffled datasets of any size, "
-    "and passes over differences too small to matter. Class folders and validation splits are not tested.",
-    hurts="Loaders that read in order shuffle only within a buffer or a file. Batches then hold few classes, the loss "
-    "jumps at each new file, and accuracy stays low with no error.",
-    fix="`dsguard shard SRC --shuffle` writes one exact permutation of the whole dataset, also when it is larger than "
-    "memory. For a time series whose order matters, use `--ignore unshuffled`.",
+    finds="Records that are sorted or grouped by class, and stretches or shards whose labels, regression "
+    "targets or inputs differ from the rest. The test is exact: it flags fewer than 1 in 2,000 shuffled "
+    "datasets of any size, and passes over differences too small to matter. Class folders and validation "
+    "splits are not tested.",
+    hurts="Loaders that read in order shuffle only within a buffer or a file. Batches then hold few "
+    "classes, the loss jumps at each new file, and accuracy stays low with no error.",
+    fix="`dsguard shard SRC --shuffle` writes one exact permutation of the whole dataset, also when it is "
+    "larger than memory. For a time series whose order matters, use `--ignore unshuffled`.",
     severity="Warning. A note with `--for torch` for formats that its samplers read at random.",
     check=_check,
     remedy=lambda fault: fault.shard("--shuffle"),

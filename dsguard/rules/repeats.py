@@ -1,5 +1,6 @@
 """The same record twice, by the hash of its inputs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -40,32 +41,33 @@ class _Copies:
     source: Scene
     twins: Indices
 
-    def findings(self, rule: str, severity: Severity, tally: str, flood: bool) -> Iterator[Finding]:
+    def findings(self, summary: Finding, *, flood: bool, conflict: Severity = "warning") -> Iterator[Finding]:
+        """`conflict` is the severity of a copy with another label."""
         own, theirs = self.scene.facts[Fact.LABEL][self.records], self.source.facts[Fact.LABEL][self.twins]
         differ = self._differ(own, theirs)
-        path, where = (
-            self.scene.dataset.path,
-            "" if self.source is self.scene else f" of {self.source.dataset.path}",
-        )
-        if (flood or len(self.records) > _MOST_LISTED) and rule not in self.scene.in_full:
-            first = f"{self.scene.name(int(self.records[0]))} repeats {self.source.name(int(self.twins[0]))}{where}"
+        if (flood or len(self.records) > _MOST_LISTED) and summary.rule not in self.scene.in_full:
+            first = f"{self.scene.name(int(self.records[0]))} repeats {self._twin(int(self.twins[0]))}"
             conflicts = f", {differ.sum():,} of them with a different label" if differ.any() else ""
-            yield Finding(
-                rule,
-                "warning" if differ.any() else severity,
-                f"{tally}{conflicts} (first, {first})",
-                path,
-                cause="many",
-            )
+            message = f"{summary.message}{conflicts} (first, {first})"
+            yield replace(summary, severity=conflict if conflicts else summary.severity, message=message)
             return
+        other_label = replace(summary, severity=conflict, cause="other-label")
         for index, (record, twin) in enumerate(zip(self.records.tolist(), self.twins.tolist(), strict=True)):
-            message = f"is a copy of {self.source.name(twin)}{where}"
+            message = f"is a copy of {self._twin(twin)}"
             if differ[index]:
-                message += f" with a different label: {_label(self.scene, own[index])} here and {_label(self.source, theirs[index])} there"
-            yield Finding(
-                rule, "warning" if differ[index] else severity, f"{message} ({tally})", path, record=record,
-                cause="other-label" if differ[index] else "copy", twin=(self.source.dataset.path, twin),
-            )  # fmt: skip
+                here, there = _label(self.scene, own[index]), _label(self.source, theirs[index])
+                message += f" with a different label: {here} here and {there} there"
+            yield replace(
+                other_label if differ[index] else summary,
+                message=f"{message} ({summary.message})",
+                record=record,
+                twin=(self.source.dataset.path, twin),
+            )
+
+    def _twin(self, record: int) -> str:
+        return self.source.name(record) + (
+            "" if self.source is self.scene else f" of {self.source.dataset.path}"
+        )
 
     def _differ(self, own: Array, theirs: Array) -> Array:
         """Splits may number their classes differently, so names count where both have them."""
@@ -86,13 +88,13 @@ def _label(scene: Scene, label: float) -> str:
 def _digests(scene: Scene) -> Array:
     """Sorted, and only of sound records. Empty files are all alike, and are reported as what they are."""
     column = scene.facts[Fact.DIGEST]
-    known = column[scene.fine & (column != 0)]
+    known: Array = column[scene.fine & (column != 0)]
     known.sort()
     return known
 
 
 def _holding(scene: Scene, digests: Array) -> Indices:
-    """The sound records whose digest is among these sorted ones. A table of low bits rules out most at once."""
+    """The sound records with one of these sorted digests. A table of low bits rules out most at once."""
     column = scene.facts[Fact.DIGEST]
     low = np.uint64((1 << min(len(digests).bit_length() + 4, 26)) - 1)
     table = np.zeros(int(low) + 1, bool)
@@ -137,11 +139,12 @@ def _duplicates(scene: Scene) -> Iterator[Finding]:
     later = records != twins
     tally = f"{len(repeated):,} of {plural(total, 'record')} repeat an earlier one"
     flood = len(repeated) > max(total / 2, 20)
-    for finding in _Copies(scene, records[later], scene, twins[later]).findings(
-        DUPLICATE.name, "note", tally, flood
-    ):
-        # Equal features with different outcomes are ordinary in a table.
-        yield replace(finding, severity="note") if tiny else finding
+    summary = scene.summary(DUPLICATE.name, "note", tally, "copy")
+    # Equal features with different outcomes are ordinary in a table.
+    conflict: Severity = "note" if tiny else "warning"
+    yield from _Copies(scene, records[later], scene, twins[later]).findings(
+        summary, flood=flood, conflict=conflict
+    )
 
 
 def _must_differ(earlier: str, later: str) -> bool:
@@ -180,40 +183,51 @@ def _leak(scene: Scene, source: Scene) -> Iterator[Finding]:
     tally = (
         f"{len(records):,} of {len(held):,} {scene.dataset.split} records are also in {source.dataset.split}"
     )
-    yield from _Copies(scene, records, source, twins).findings(SPLIT_LEAK.name, "warning", tally, flood=False)
+    summary = replace(
+        scene.summary(SPLIT_LEAK.name, "warning", tally, "copy"), fix=_without_leaks(scene, source)
+    )
+    yield from _Copies(scene, records, source, twins).findings(summary, flood=False)
 
 
 def _by_chance(source: Scene, draws: int) -> float:
     """How many of so many fresh records may equal one of `source`, going by how often its own do."""
     counts = Census.of(_digests(source)).counts
     expected = draws * float(counts[counts > 1].sum() / counts.sum())
-    return 2 * expected + 4 * expected**0.5
+    return 2 * expected + 4 * math.sqrt(expected)
 
 
-def _drop_copies(fault: Fault) -> str:
-    return fault.drop()
+def _without_leaks(scene: Scene, source: Scene) -> str | None:
+    """The copy has to see both splits to know what to leave out, and one copy has one format."""
+    if scene.dataset.format != source.dataset.format:
+        return None
+    both = replace(
+        scene.dataset, sources=tuple(dict.fromkeys(source.dataset.sources + scene.dataset.sources))
+    )
+    return Fault(SPLIT_LEAK.name, "warning", None, None, True, both, scene.options).drop()
 
 
 DUPLICATE = Rule(
     "duplicate",
     summary="The same record twice in a dataset",
-    finds="Records whose inputs are byte for byte those of an earlier one. Labels are compared apart, so copies with "
-    "different labels stand out. Re-encoded or resized copies are not found. Rows of a few bytes that often repeat "
-    "do so by nature, and are left alone.",
-    hurts="Copies weigh more in training, and end up on both sides of a random split. Copies with different labels "
-    "cannot both be right.",
+    finds="Records whose inputs are byte for byte those of an earlier one. Labels are compared apart, so "
+    "copies with different labels stand out. Re-encoded or resized copies are not found. Rows of a few "
+    "bytes that often repeat do so by nature, and are left alone.",
+    hurts="Copies weigh more in training, and end up on both sides of a random split. Copies with different "
+    "labels cannot both be right.",
     fix="`dsguard shard SRC --drop duplicate` keeps the first of each.",
     severity="Note, and a warning where the labels differ.",
     check=_duplicates,
-    remedy=_drop_copies,
+    remedy=Fault.drop,
 )
 
 SPLIT_LEAK = Rule(
     "split-leak",
     summary="The same record in two splits",
-    finds="Validation and test records whose inputs are byte for byte in an earlier split, also where the splits are "
-    "in different formats. `trainval` may hold `val`, and one fold's splits are not compared with another's.",
-    hurts="The model is tested on what it was trained on, so the reported accuracy is higher than the real one.",
+    finds="Validation and test records whose inputs are byte for byte in an earlier split, also where the "
+    "splits are in different formats. `trainval` may hold `val`, and one fold's splits are not compared "
+    "with another's.",
+    hurts="The model is tested on what it was trained on, so the reported accuracy is higher than the real "
+    "one.",
     fix="`dsguard shard TRAIN TEST -o DIR --drop split-leak` copies the splits without the held-out copies.",
     severity="Warning.",
     compare=_leaks,

@@ -73,7 +73,7 @@ def _unlike_records(scene: Scene) -> Iterator[Finding]:
 
 
 def _no_usual_form(scene: Scene, message: str) -> Finding:
-    """Sequences and unresized images vary by design, so only a loader that cannot pad or resize is sure to fail."""
+    """Sequences and images may vary by design, so only a loader that cannot pad or resize must fail."""
     finding = scene.summary(SHAPE_MISMATCH.name, "warning", message, "many-shapes")
     if scene.verdict("odd-size") and not scene.options.crop:
         return scene.weighed(finding, "odd-shape")
@@ -146,14 +146,17 @@ def _remedy(fault: Fault) -> str | None:
 
 SHAPE_MISMATCH = Rule(
     "shape-mismatch",
-    summary="Records of differing shape or fields, a payload of the wrong size, an image smaller than `--crop`",
-    finds="Raw records whose shape is not that of most, samples that lack a field, shards whose rows differ in shape "
-    "or type, payloads that are not as long as their header says, and images with a side under `--crop`.",
-    hurts="The batch that holds such a record cannot be stacked. Caffe does not even notice a later HDF5 file with "
-    "other rows, or a short payload: it reads scrambled data.",
-    fix="Leave a few odd records out with `dsguard shard SRC --drop shape-mismatch`, or give all images one size "
-    "with `--resize HxW`. Shards that differ have to be written again.",
-    severity="Error for a payload of the wrong size. The rest warn, until `--for` names a framework that fails.",
+    summary="Records of differing shape or fields, a payload of the wrong size, an image smaller than "
+    "`--crop`",
+    finds="Raw records whose shape is not that of most, samples that lack a field, shards whose rows differ "
+    "in shape or type, payloads that are not as long as their header says, and images with a side under "
+    "`--crop`.",
+    hurts="The batch that holds such a record cannot be stacked. Caffe does not even notice a later HDF5 "
+    "file with other rows, or a short payload: it reads scrambled data.",
+    fix="Leave a few odd records out with `dsguard shard SRC --drop shape-mismatch`, or give all images one "
+    "size with `--resize HxW`. Shards that differ have to be written again.",
+    severity="Error for a payload of the wrong size. The rest warn, until `--for` names a framework that "
+    "fails.",
     check=_check,
     remedy=_remedy,
     symptoms=(
@@ -199,7 +202,8 @@ SHAPE_MISMATCH = Rule(
                 "Gray or RGBA images are mixed into an RGB dataset.",
             ),
             also=("image-mode",),
-            elsewhere="Encoded images of different sizes are not a finding. Resize to a fixed height and width.",
+            elsewhere="Encoded images of different sizes are not a finding. Resize to a fixed height and "
+            "width.",
         ),
         Symptom(
             (

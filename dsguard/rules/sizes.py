@@ -110,12 +110,13 @@ def _slow_layouts(scene: Scene) -> Iterator[Finding]:
 ARRAY_OVERSIZED = Rule(
     "array-oversized",
     summary="An array, record or batch past `--max-elems` or its format's limit",
-    finds=f"HDF5 and NumPy arrays with more than {INT32_MAX:,} elements, and batches with more at `--batch-size`. "
-    "The limit counts elements, not bytes. A limit given with `--max-elems` holds for every format and framework.",
-    hurts="Caffe counts a blob's elements in a 32-bit integer. It refuses a larger one, and before 2015 the count "
-    "wrapped round and it crashed. MXNet's default build has the same limit.",
-    fix="`dsguard shard SRC --max-elems 2e9 --shuffle` cuts the file into shards that fit, and writes their source "
-    "list. Keep `--shuffle` for training data, because Caffe never mixes rows of different files.",
+    finds=f"HDF5 and NumPy arrays with more than {INT32_MAX:,} elements, and batches with more at "
+    "`--batch-size`. The limit counts elements, not bytes. A limit given with `--max-elems` holds for every "
+    "format and framework.",
+    hurts="Caffe counts a blob's elements in a 32-bit integer. It refuses a larger one, and before 2015 the "
+    "count wrapped round and it crashed. MXNet's default build has the same limit.",
+    fix="`dsguard shard SRC --max-elems 2e9 --shuffle` cuts the file into shards that fit, and writes their "
+    "source list. Keep `--shuffle` for training data, because Caffe never mixes rows of different files.",
     severity="Error, unless `--for` names a framework without that limit.",
     check=_oversized,
     remedy=_split_up,
@@ -127,7 +128,8 @@ ARRAY_OVERSIZED = Rule(
                 "A layer's output for one batch has that many, which is not the data.",
             ),
             "caffe",
-            elsewhere="The log names the layer that was being set up. Lower the batch size or the input size.",
+            elsewhere="The log names the layer that was being set up. Lower the batch size or the input "
+            "size.",
         ),
         Symptom(
             ("Segmentation fault", "SIGSEGV"),
@@ -138,7 +140,8 @@ ARRAY_OVERSIZED = Rule(
                 "A decoder crashed on a damaged image.",
             ),
             also=("index-mismatch", "label-range", "image-damaged"),
-            elsewhere="Get the stack, with `python -X faulthandler` or gdb, and see whether a data layer is on it.",
+            elsewhere="Get the stack, with `python -X faulthandler` or gdb, and see whether a data layer is "
+            "on it.",
         ),
         Symptom(
             ("tensor proto whose content is larger than 2GB", "exceeded maximum protobuf size of 2GB"),
@@ -147,7 +150,8 @@ ARRAY_OVERSIZED = Rule(
                 "The model's own graph is that large.",
             ),
             "tensorflow",
-            elsewhere="This limit is in bytes. `dsguard shard SRC --to tfrecord` gives files that can be streamed.",
+            elsewhere="This limit is in bytes. `dsguard shard SRC --to tfrecord` gives files that can be "
+            "streamed.",
         ),
         Symptom(
             ("only accept record less than 2^29 bytes",),
@@ -159,10 +163,10 @@ ARRAY_OVERSIZED = Rule(
 SLOW_LAYOUT = Rule(
     "slow-layout",
     summary="Chunking that makes row reads slow",
-    finds=f"HDF5 arrays in which reading one row touches over 2 MiB and over {_WASTE} times the row, and Parquet row "
-    "groups over 1 GiB.",
-    hurts="A shuffling loader reads one row at a time, and each read loads and inflates every chunk that the row "
-    "lies in. Nothing fails; the GPU just waits.",
+    finds=f"HDF5 arrays in which reading one row touches over 2 MiB and over {_WASTE} times the row, and "
+    "Parquet row groups over 1 GiB.",
+    hurts="A shuffling loader reads one row at a time, and each read loads and inflates every chunk that "
+    "the row lies in. Nothing fails; the GPU just waits.",
     fix="`dsguard shard SRC` writes a copy in small chunks of whole rows.",
     severity="Warning. A note for Caffe, which reads each file once.",
     check=_slow_layouts,

@@ -65,7 +65,10 @@ def _batch_of_one(scene: Scene, shares: Shares, batch: int) -> Iterator[Finding]
             processes > 1
         )
         whose = f"the {plural(count, 'record')}" + "".join(f" of {owner}" for owner in owners)
-        message = f"{whose} leave a last batch of one in step {count // batch + 1:,}{_batch_norm(scene, shares, batch)}"
+        message = (
+            f"{whose} leave a last batch of one in step "
+            f"{count // batch + 1:,}{_batch_norm(scene, shares, batch)}"
+        )
         yield scene.finding(
             BATCH_REMAINDER.name, "note" if scene.held_out else "warning", message, cause="batch-of-one"
         )
@@ -77,8 +80,8 @@ def _batch_of_one_by_worker(scene: Scene, shares: Shares, batch: int) -> Iterato
         split = _among_workers(shares, workers)
         if len(counts := split.streams[split.streams % batch == 1]):
             message = (
-                f"a streaming loader that splits the records among {workers} workers gives one {counts[0]:,}, "
-                f"which leave a last batch of one{_batch_norm(scene, shares, batch)}"
+                f"a streaming loader that splits the records among {workers} workers gives one "
+                f"{counts[0]:,}, which leave a last batch of one{_batch_norm(scene, shares, batch)}"
             )
             yield scene.finding(BATCH_REMAINDER.name, "warning", message, cause="split-among-workers")
 
@@ -152,8 +155,8 @@ def _unequal_steps(scene: Scene, shares: Shares) -> Iterator[Finding]:
     counts = f"{shares.records[short]:,} and {shares.records[long]:,} records, divided {shares.how}"
     if batch:
         message = (
-            f"{process} {short} takes {plural(int(steps[short]), 'step')} and {process} {long} takes {steps[long]:,} "
-            f"({counts}), so {process} {long} waits in step {steps[short] + 1:,}"
+            f"{process} {short} takes {plural(int(steps[short]), 'step')} and {process} {long} takes "
+            f"{steps[long]:,} ({counts}), so {process} {long} waits in step {steps[short] + 1:,}"
         )
         yield scene.finding(UNEVEN_RANKS.name, "warning", message, cause="uneven-steps")
     elif steps[long] > max(steps[short] * _UNEVEN, steps[short] + 1):
@@ -180,13 +183,14 @@ def _reshard(fault: Fault) -> str | None:
 BATCH_REMAINDER = Rule(
     "batch-remainder",
     summary="A last batch of one; records that are dropped or repeated each epoch",
-    finds="A process or loader worker whose last batch holds one record, and the records that `--drop-last`, a "
-    "distributed sampler or a loader that wraps round leaves out or reads twice.",
-    hurts="BatchNorm cannot train on one value a channel, so the run stops at the very end of the first epoch. "
-    "Dropped and repeated records make validation metrics depend on the batch size.",
-    fix="Drop the last batch in training, or use the batch size that the message gives. For validation, choose a "
-    "batch size and a number of processes whose product divides the count.",
-    severity="Warning. A note where it does no harm: a batch of one in validation, or wrapping round in training.",
+    finds="A process or loader worker whose last batch holds one record, and the records that "
+    "`--drop-last`, a distributed sampler or a loader that wraps round leaves out or reads twice.",
+    hurts="BatchNorm cannot train on one value a channel, so the run stops at the very end of the first "
+    "epoch. Dropped and repeated records make validation metrics depend on the batch size.",
+    fix="Drop the last batch in training, or use the batch size that the message gives. For validation, "
+    "choose a batch size and a number of processes whose product divides the count.",
+    severity="Warning. A note where it does no harm: a batch of one in validation, or wrapping round in "
+    "training.",
     check=_remainders,
     symptoms=(
         Symptom(
@@ -197,7 +201,8 @@ BATCH_REMAINDER = Rule(
             ),
             "torch",
             needs=("--batch-size",),
-            elsewhere="Call model.eval() before validation. DataParallel splits each batch again among the GPUs.",
+            elsewhere="Call model.eval() before validation. DataParallel splits each batch again among the "
+            "GPUs.",
         ),
     ),
 )
@@ -205,12 +210,12 @@ BATCH_REMAINDER = Rule(
 UNEVEN_RANKS = Rule(
     "uneven-ranks",
     summary="Processes that take different numbers of steps, or get no shard",
-    finds="Shares that give `--world-size` processes different numbers of steps, and fewer shards than processes "
-    "times `--loader-workers`. Shards are dealt out in their listed order.",
-    hurts="Every step waits for all processes. When one has finished, the others hang until a time-out, with no "
-    "message for up to 30 minutes.",
-    fix="`dsguard shard SRC --batch-size N --world-size N` writes shards that give every process the same number of "
-    "steps. Otherwise fix the number of steps in an epoch, or use `join()`.",
+    finds="Shares that give `--world-size` processes different numbers of steps, and fewer shards than "
+    "processes times `--loader-workers`. Shards are dealt out in their listed order.",
+    hurts="Every step waits for all processes. When one has finished, the others hang until a time-out, "
+    "with no message for up to 30 minutes.",
+    fix="`dsguard shard SRC --batch-size N --world-size N` writes shards that give every process the same "
+    "number of steps. Otherwise fix the number of steps in an epoch, or use `join()`.",
     severity="Warning. Error with `--for torch` where ranks read whole shards.",
     check=_uneven,
     remedy=_reshard,
@@ -223,7 +228,8 @@ UNEVEN_RANKS = Rule(
             ),
             (
                 "Ranks take different numbers of steps, if it comes at the end of an epoch.",
-                "One rank crashed or is busy, with a checkpoint for instance, or the network failed. That is not the data.",
+                "One rank crashed or is busy, with a checkpoint for instance, or the network failed. That "
+                "is not the data.",
             ),
             "torch",
             needs=("--batch-size", "--world-size"),

@@ -72,7 +72,10 @@ def _skipped_files(scene: Scene) -> Iterator[Finding]:
     if taken and loose and scene.dataset.format == "folder" and scene.dataset.classes:
         skipped = [name for name in loose.names.texts() if not name.lower().endswith(taken)]
         if skipped:
-            message = f"{scene.framework.title}'s folder loader silently skips {plural(len(skipped), 'image')}, by ending: {some(skipped, 3)}"
+            message = (
+                f"{scene.framework.title}'s folder loader silently skips {plural(len(skipped), 'image')}, "
+                f"by ending: {some(skipped, 3)}"
+            )
             yield scene.finding(UNSUPPORTED.name, "warning", message, cause="skipped-files")
 
 
@@ -85,19 +88,21 @@ def _remedy(fault: Fault) -> str | None:
 UNSUPPORTED = Rule(
     "unsupported",
     summary="Sound data that the framework cannot read",
-    finds="With `--for`: HDF5 filters, types, groups and file versions that Caffe lacks, LMDB 1.0 files, values that "
-    "are not Datums or image records, and compressed or unindexed files for DALI.",
+    finds="With `--for`: HDF5 filters, types, groups and file versions that Caffe lacks, LMDB 1.0 files, "
+    "values that are not Datums or image records, and compressed or unindexed files for DALI.",
     hurts="The data opens in Python and looks fine, and the run stops at its first read with a message that "
     "suggests damage.",
-    fix="`dsguard shard SRC` writes file versions that every reader takes. Write an HDF5 array again with gzip or "
-    "as numbers. If the network does not read the array, name those that it does with `--arrays`.",
-    severity="Error where the framework named by `--for` fails. Without it, an HDF5 filter plug-in is a note.",
+    fix="`dsguard shard SRC` writes file versions that every reader takes. Write an HDF5 array again with "
+    "gzip or as numbers. If the network does not read the array, name those that it does with `--arrays`.",
+    severity="Error where the framework named by `--for` fails. Without it, an HDF5 filter plug-in is a "
+    "note.",
     check=_check,
     remedy=_remedy,
     symptoms=(
         Symptom(
             ("is not registered", "can't open directory ("),
             ("An HDF5 array uses a compression filter that this reader lacks. The file is not damaged.",),
+            example="required filter 'lzf' is not registered",
             pattern=r"filter|can't open directory",
             elsewhere="In Python, `import hdf5plugin` before opening the file.",
         ),

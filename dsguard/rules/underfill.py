@@ -39,7 +39,7 @@ def _reader(scene: Scene) -> Framework:
 
 
 def _shares(scene: Scene, processes: int) -> Shares:
-    """A process without a shard belongs to uneven-ranks. What counts here is the best that resharding can do."""
+    """A process without a shard belongs to uneven-ranks, so then the best that resharding can do counts."""
     shares = _reader(scene).divide(scene.dataset, replace(scene.options, world_size=processes))
     return ranges(scene.dataset.records, processes) if shares.by_file and not shares.records.all() else shares
 
@@ -95,10 +95,10 @@ BATCH_UNDERFILL = Rule(
     summary="A process that gets fewer records than one batch",
     finds="A split that leaves one of `--world-size` processes with less than `--batch-size`, divided as the "
     "framework divides it, and datasets with no records. The small validation split is the usual one.",
-    hurts="MXNet fills the batch from the start of the share, borrows more in every epoch, and stops many epochs "
-    "later when the loan exceeds the share. A loader that drops short batches takes no step at all.",
-    fix="Use the batch size or the number of processes that the message gives, or let every process read the whole "
-    "validation split.",
+    hurts="MXNet fills the batch from the start of the share, borrows more in every epoch, and stops many "
+    "epochs later when the loan exceeds the share. A loader that drops short batches takes no step at all.",
+    fix="Use the batch size or the number of processes that the message gives, or let every process read "
+    "the whole validation split.",
     severity="Error. A warning where the framework named by `--for` wraps round or takes a short batch.",
     check=_check,
     remedy=lambda fault: even_shards(fault) if fault.cause == "shards" else None,
@@ -106,8 +106,8 @@ BATCH_UNDERFILL = Rule(
         Symptom(
             ("!overflow", "must be bigger than the batch size", "must be bigger than batch size"),
             (
-                "One worker's share of a file is smaller than its batch. It is usually the validation file, and the "
-                "closer the share is to the batch, the more epochs pass before the crash.",
+                "One worker's share of a file is smaller than its batch. It is usually the validation file, "
+                "and the closer the share is to the batch, the more epochs pass before the crash.",
             ),
             "mxnet",
             needs=("--batch-size", "--world-size"),

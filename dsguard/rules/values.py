@@ -19,6 +19,7 @@ _BIAS = 128
 _GAP = 10
 # Narrower rows are all zeros by chance.
 _WIDE_ROW = 4
+_ZERO_TAIL = "the file ends in rows of zeros, unlike the rest, so they may never have been filled"
 
 
 def _magnitudes(scene: Scene) -> Iterator[tuple[str, Array]]:
@@ -84,9 +85,8 @@ def _zero_tails(scene: Scene) -> Iterator[Finding]:
             tails[first:stop] = np.logical_and.accumulate(zeros[first:stop][::-1])[::-1]
         filled = np.count_nonzero(magnitudes > _ZEROS)
         if filled and np.count_nonzero(zeros & ~tails) <= filled / 100:
-            message = "the file ends in rows that are all zeros, unlike the rest, so they may never have been filled"
-            summary = scene.summary(ROWS_UNWRITTEN.name, "warning", message, "zero-tail", name)
-            yield from scene.listed(summary, tails, magnitudes, lambda _, said=message: said)
+            summary = scene.summary(ROWS_UNWRITTEN.name, "warning", _ZERO_TAIL, "zero-tail", name)
+            yield from scene.listed(summary, tails, magnitudes, lambda _: _ZERO_TAIL)
 
 
 def _drop_rows(fault: Fault) -> str | None:
@@ -96,11 +96,12 @@ def _drop_rows(fault: Fault) -> str | None:
 NON_FINITE = Rule(
     "non-finite",
     summary="NaN or infinity, and values that overflow float32 or lie far outside their array's range",
-    finds="Rows with NaN or infinity, float64 values too large for float32, and rows with a value over 500 times "
-    "the largest in any ordinary row, such as a fill value or a sensor's error code.",
-    hurts="One such row makes the loss NaN, and the next update makes every weight NaN. With shuffling, that happens "
-    "at another step in each run.",
-    fix="`dsguard shard SRC --drop non-finite` copies the dataset without those rows, in all arrays together. Where "
+    finds="Rows with NaN or infinity, float64 values too large for float32, and rows with a value over 500 "
+    "times the largest in any ordinary row, such as a fill value or a sensor's error code.",
+    hurts="One such row makes the loss NaN, and the next update makes every weight NaN. With shuffling, "
+    "that happens at another step in each run.",
+    fix="`dsguard shard SRC --drop non-finite` copies the dataset without those rows, in all arrays "
+    "together. Where "
     'NaN means "missing" and the loss masks it, use `--ignore non-finite`.',
     severity="Warning. A float32 overflow is an error with `--for caffe`.",
     check=_outliers,
@@ -109,29 +110,32 @@ NON_FINITE = Rule(
         Symptom(
             ("87.3365",),
             (
-                "Training diverged, which is not the data. 87.3365 is -ln(FLT_MIN), where Caffe's softmax loss "
-                "stops; the learning rate is too high for the batch size, or the inputs are not scaled.",
+                "Training diverged, which is not the data. 87.3365 is -ln(FLT_MIN), where Caffe's softmax "
+                "loss stops; the learning rate is too high for the batch size, or the inputs are not scaled.",
                 "The inputs hold NaN, infinity or values beyond float32.",
                 "Labels lie outside 0 to classes - 1, as one-based labels do.",
             ),
             "caffe",
             needs=("--num-classes",),
             also=("label-range",),
-            elsewhere="Lower base_lr tenfold, above all if the batch was made smaller. Subtract the mean, and set "
-            "debug_info to see which layer grows first.",
+            elsewhere="Lower base_lr tenfold, above all if the batch was made smaller. Subtract the mean, "
+            "and set debug_info to see which layer grows first.",
             pattern=r"(?<![\d.])87\.3365",
         ),
         Symptom(
             ("nan", "loss: inf", "loss = inf"),
             (
                 "Training diverged, if the loss grew first. That is not the data.",
-                "Some rows hold NaN, infinity or huge values, if it came at once and at another step in each run.",
+                "Some rows hold NaN, infinity or huge values, if it came at once and at another step in "
+                "each run.",
                 "Labels are out of range, which GPU kernels do not check.",
             ),
             needs=("--num-classes",),
             also=("label-range",),
-            elsewhere="Lower the learning rate, clip gradients, and look for log(0) and for float16 overflow.",
-            pattern=r"(?i)loss\w*['\"]?\s*(is|[:=]|became)?\s*(tensor\()?-?(nan|inf)\b|\bnan (loss|values|or inf)",
+            elsewhere="Lower the learning rate, clip gradients, and look for log(0) and for float16 "
+            "overflow.",
+            example="loss: nan",
+            pattern=r"(?i)loss\w*\W*(is |became |tensor\()?(nan|inf)\b|\bnan (loss|values|or inf)",
         ),
     ),
 )
@@ -139,11 +143,11 @@ NON_FINITE = Rule(
 ROWS_UNWRITTEN = Rule(
     "rows-unwritten",
     summary="Rows that were allocated and never filled",
-    finds="HDF5 chunks and storage that were never written, and rows of zeros at the end of a file whose other rows "
-    "are not zero. Both are what a writer leaves when it dies or skips inputs.",
+    finds="HDF5 chunks and storage that were never written, and rows of zeros at the end of a file whose "
+    "other rows are not zero. Both are what a writer leaves when it dies or skips inputs.",
     hurts="They read as zeros with no error, so the model trains on blank inputs, usually all of class 0.",
-    fix="Finish the conversion, or copy the written rows with `dsguard shard SRC --drop-bad`. For rows that only "
-    "look unwritten, use `--drop rows-unwritten`.",
+    fix="Finish the conversion, or copy the written rows with `dsguard shard SRC --drop-bad`. For rows that "
+    "only look unwritten, use `--drop rows-unwritten`.",
     severity="Error where the storage proves it, and a warning for rows of zeros.",
     check=_zero_tails,
     remedy=_drop_rows,
