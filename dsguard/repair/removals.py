@@ -91,7 +91,7 @@ class _Finder:
             for record, errors in records.bad.items():
                 if not records.paths[record].startswith(folders):
                     self._consider(records, records.paths[record], errors)
-        spared = self._spare_the_last()
+        spared = self._spare_the_last(folders)
         for sample in self._samples.values():
             self._found.moves |= {path: why for path, why in sample.items() if path not in self._found.moves}
         self._strays(folders)
@@ -142,7 +142,7 @@ class _Finder:
             partners, goes_with
         )
 
-    def _spare_the_last(self) -> set[str]:
+    def _spare_the_last(self, folders: tuple[str, ...]) -> set[str]:
         """Keep the files without which a class or a dataset would be empty. Returns their paths."""
         going = {path for sample in self._samples.values() for path in sample}
         spared: dict[str, str] = {}
@@ -156,7 +156,7 @@ class _Finder:
                         spared |= {records.paths[member]: reason for member in members}
         self._samples = {path: s for path, s in self._samples.items() if spared.keys().isdisjoint(s)}
         for path, reason in spared.items():
-            if reason and os.path.dirname(path) not in self._found.moves:
+            if reason and not path.startswith(folders):
                 self._leave(path, reason)
         self._keep_folders_filled()
         return set(spared)

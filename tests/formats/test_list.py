@@ -199,3 +199,11 @@ def test_corpus_lists(corpus):
     assert ([(d.format, d.records) for d in report.datasets], found(report)) == ([("list", 10)], [])
     report = dsguard.scan(corpus / "lists/datumaro/imagenet_txt_dataset")
     assert found(report, "error") == [("file-missing", 2), ("file-missing", 3)]
+
+
+def test_in_object_storage(folder, bucket):
+    put(folder.parent / "l.txt", CLEAN + "gone.jpg 0\n")
+    url = bucket.upload(folder.parent, "set")
+    result = dsguard.shard(f"{url}/l.txt", output=f"{bucket.url}/out", drop_bad=True)
+    assert [(entry.record, entry.rule) for entry in result.dropped] == [(4, "file-missing")]
+    assert dsguard.verify(f"{bucket.url}/out", against=f"{url}/l.txt").ok

@@ -12,12 +12,11 @@ from dsguard.formats.list import FORMAT, read, write
 from dsguard.formats.list.names import Names
 from dsguard.model.columns import Blobs
 from dsguard.model.records import Field, Role
-from tests.builders import found, image, put, snapshot
+from tests.builders import found, image, put, samples, snapshot
 from tests.formats.contract import WriteContract
 
 
-class TestCaffeList(WriteContract):
-    format = "list"
+class CaffeList:
     name, header = "list.txt", ""
 
     def line(self, index, name, label):
@@ -41,9 +40,12 @@ class TestCaffeList(WriteContract):
         return [(Path(shard, name).read_bytes(), int(float(label))) for name, label in entries]
 
 
-class TestMxnetList(TestCaffeList):
+class TestCaffeList(CaffeList, WriteContract):
+    format = "list"
+
+
+class MxnetList(CaffeList):
     name = "list.lst"
-    test_converts = None
 
     def line(self, index, name, label):
         return f"{index}\t{label:f}\t{name}\n"
@@ -52,9 +54,8 @@ class TestMxnetList(TestCaffeList):
         return [line.split("\t")[:0:-1] for line in lines]
 
 
-class TestTable(TestCaffeList):
+class Table(CaffeList):
     name, header = "list.csv", "target,file,note\n"
-    test_converts = None
 
     def line(self, index, name, label):
         return f'{label},{name},"{name[:-4]}, ""quoted"""\n'
@@ -65,13 +66,21 @@ class TestTable(TestCaffeList):
         return [(row["file"], row["target"]) for row in rows]
 
 
+@pytest.mark.parametrize("dialect", [MxnetList(), Table()])
+def test_shards_keep_their_dialect(tmp_path, dialect):
+    records = samples(6)
+    listed = dialect.build(tmp_path / "source", records)
+    result = dsguard.shard(listed, output=tmp_path / "out", shards=2, shuffle=True)
+    assert sorted(record for shard in result.paths for record in dialect.load(shard)) == sorted(records)
+
+
 def test_no_name_escapes_or_overwrites(tmp_path):
     outside = put(tmp_path / "source/a.jpg", image(0))
     put(tmp_path / "source/lists/a.jpg", image(1))
     listed = put(tmp_path / "source/lists/l.txt", f"../a.jpg 0\na.jpg 1\n{outside} 2\na.jpg 3\n")
     before = snapshot(tmp_path)
     (shard,) = dsguard.shard(listed, output=tmp_path / "out").paths
-    assert TestCaffeList().load(shard) == [(image(0), 0), (image(1), 1), (image(0), 2), (image(1), 3)]
+    assert CaffeList().load(shard) == [(image(0), 0), (image(1), 1), (image(0), 2), (image(1), 3)]
     assert {k: v for k, v in snapshot(tmp_path).items() if not k.startswith("out/")} == before
 
 
@@ -101,7 +110,7 @@ def test_to_folder_from_a_container(tmp_path):
         put(tmp_path / f"source/{seed % 2}/{seed}.jpg", image(seed))
     dsguard.shard(tmp_path / "source", output=tmp_path / "packed", to="recordio")
     (shard,) = dsguard.shard(tmp_path / "packed", output=tmp_path / "out", to="folder").paths
-    assert TestCaffeList().load(shard) == [(image(seed), seed % 2) for seed in (0, 2, 1, 3)]
+    assert CaffeList().load(shard) == [(image(seed), seed % 2) for seed in (0, 2, 1, 3)]
     assert found(dsguard.scan(tmp_path / "out")) == []
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dsguard import manifest, pulse
+from dsguard import pulse
 from dsguard.errors import RefusedError
 from dsguard.formats import loose
 from dsguard.formats.base import Block, Schema, Slot, Target
@@ -21,6 +21,9 @@ from dsguard.model.columns import Blobs, Columns
 from dsguard.model.options import Hints
 from dsguard.model.parts import Part, Span
 from dsguard.model.records import Batch, Role
+
+# A record under one of these names would be taken for the class names or for a manifest.
+RESERVED = (*CLASS_FILES, "dsguard.json")
 
 
 @dataclass
@@ -42,7 +45,7 @@ class Copies(Target):
 
     def write(self, path: str, slot: Slot, blocks: Iterator[Block]) -> None:
         os.mkdir(path)
-        names = Names((self.dialect.file_name, *CLASS_FILES, manifest.NAME))
+        names = Names((self.dialect.file_name, *RESERVED))
         lines = [self.dialect.line(self.dialect.header)] if self.dialect.header else []
         first = slot.first
         for block in blocks:
