@@ -1,7 +1,11 @@
 """Damage to the files that hold the records."""
 
+from collections.abc import Iterator
+
+from dsguard.model.finding import Finding
 from dsguard.rules.base import Rule, Symptom
 from dsguard.rules.commands import Fault
+from dsguard.rules.scene import Scene
 
 
 def _salvage(fault: Fault) -> str | None:
@@ -10,6 +14,14 @@ def _salvage(fault: Fault) -> str | None:
         # A copy would give the changed bytes a checksum of their own.
         return None
     return fault.drop() if fault.dataset.records and (fault.of_records or fault.severity == "error") else None
+
+
+def _missing_indexes(scene: Scene) -> Iterator[Finding]:
+    for part in scene.dataset.parts:
+        if part.format == "recordio" and not part.indexed:
+            yield scene.finding(
+                INDEX_MISMATCH.name, "latent", "has no .idx", file=part.path, cause="no-index"
+            )
 
 
 def _reindex(fault: Fault) -> str | None:
@@ -141,7 +153,8 @@ INDEX_MISMATCH = Rule(
     "skip the records that are left out.",
     fix="`dsguard fix PATH --apply` rebuilds a RecordIO index from the data, unless that would hide records "
     "lost to a cut. `dsguard shard SRC --drop-bad` writes a copy with a new index.",
-    severity="Error.",
+    severity="Error. A .rec with no index is a finding only with `--for dali`.",
+    check=_missing_indexes,
     remedy=_reindex,
     symptoms=(
         Symptom(

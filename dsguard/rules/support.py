@@ -33,8 +33,6 @@ def _check(scene: Scene) -> Iterator[Finding]:
 def _traits(scene: Scene, part: Part) -> Iterator[tuple[str, str | None, Severity, str]]:
     for cause, message in part.traits.items():
         yield cause, None, "latent", message
-    if part.format == "recordio" and not part.indexed:
-        yield "no-index", None, "latent", "has no .idx"
     if part.format == "hdf5" and part.batched:
         for array in row_arrays(part):
             for cause, severity, message in _array_traits(scene, part, array):
@@ -80,8 +78,6 @@ def _skipped_files(scene: Scene) -> Iterator[Finding]:
 
 
 def _remedy(fault: Fault) -> str | None:
-    if fault.cause == "no-index":
-        return fault.fix()
     return fault.shard() if fault.cause in _CURED_BY_COPY and fault.severity == "error" else None
 
 
@@ -89,7 +85,7 @@ UNSUPPORTED = Rule(
     "unsupported",
     summary="Sound data that the framework cannot read",
     finds="With `--for`: HDF5 filters, types, groups and file versions that Caffe lacks, LMDB 1.0 files, "
-    "values that are not Datums or image records, and compressed or unindexed files for DALI.",
+    "values that are not Datums or image records, and compressed files for DALI.",
     hurts="The data opens in Python and looks fine, and the run stops at its first read with a message that "
     "suggests damage.",
     fix="`dsguard shard SRC` writes file versions that every reader takes. Write an HDF5 array again with "

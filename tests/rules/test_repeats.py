@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from dsguard.model.options import Options
+from dsguard.rules import judge
+from tests.rules.scenes import brief, dataset, judged
+
+
+def hashed(digests, split=None, labels=None, size=5000, states=None, **more):
+    columns = {"digest": np.array(digests, np.uint64), "size": np.full(len(digests), size)}
+    columns |= {"label": np.array(labels, float)} if labels else {}
+    columns |= {"state": states} if states else {}
+    return dataset(len(digests), split=split, columns=columns, **more)
+
+
+def test_each_copy_names_the_first():
+    found = judged("duplicate", hashed([7, 8, 7, 9, 7], labels=[0, 0, 0, 0, 1]))
+    assert brief(found) == [("note", 2), ("warning", 4)]
+    assert {finding.twin for finding in found} == {("data", 0)}
+    assert "different label" in found[1].message
+
+
+def test_faulty_records_are_no_copies():
+    assert not judged("duplicate", hashed([7, 7, 0, 0], states=[1, 1, 0, 0]))
+
+
+def test_a_flood_is_one_finding_unless_it_is_to_be_dropped():
+    data = hashed([5] * 100)
+    assert brief(judged("duplicate", data)) == [("note", None)]
+    assert [finding.record for finding in judge([data], Options(), in_full=["duplicate"])] == list(
+        range(1, 100)
+    )
+
+
+def test_tiny_rows_repeat_by_nature():
+    random = np.random.default_rng(0)
+    splits = [hashed(random.integers(1, 3000, 1000), split, size=12) for split in ("train", "test")]
+    assert not judge(splits, Options())
+    assert (
+        len(judged("split-leak", hashed(range(1, 99), "train", size=12), hashed([5, 200], "test", size=12)))
+        == 1
+    )
+
+
+def test_a_leak_across_formats():
+    (found,) = judged("split-leak", hashed([9, 2], "test", format="folder"), hashed([1, 2, 3], "train"))
+    assert (found.dataset, found.record, found.twin) == ("test", 1, ("train", 1))
+    assert "1 of 2 test records" in found.message
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "leaks"),
+    [
+        ("val", "test", True),
+        ("trainval", "test", True),
+        ("fold1", "fold2", True),
+        ("fold1-train", "fold1-val", True),
+        ("trainval", "val", False),
+        ("train", "trainval", False),
+        ("fold1-train", "fold2-val", False),
+        ("train", "train", False),
+        ("val", "valid", False),
+        (None, "test", False),
+    ],
+)
+def test_which_splits_must_differ(first, second, leaks):
+    assert len(judged("split-leak", hashed([1, 2], first), hashed([2, 3], second))) == leaks
+
+
+def test_other_families_are_not_compared():
+    shards = hashed([1, 2], "test")
+    shards.family = "shards"
+    assert not judged("split-leak", hashed([1, 2], "train"), shards)
+
+
+def test_labels_are_compared_by_class_name():
+    train, test = (
+        hashed([1, 2], "train", [0, 1], classes=("a", "b")),
+        hashed([2], "test", [0], classes=("b",)),
+    )
+    assert [finding.cause for finding in judged("split-leak", train, test)] == ["copy"]
