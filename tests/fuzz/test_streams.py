@@ -13,7 +13,6 @@ import pytest
 from dsguard.formats import formats
 from dsguard.formats.base import NotThisFormatError
 from dsguard.model.options import Hints
-from tests.builders import put
 from tests.formats.parquet import builders as parquet
 from tests.formats.tfrecord.builders import example, framed
 from tests.formats.webdataset.builders import archive, entry, npy, places
@@ -66,7 +65,7 @@ def test_tar(tmp_path):
             )
         else:
             data = mutated(rng, gzip.compress(data, 1, mtime=0))
-        read_rows("webdataset", put(tmp_path / "a.tar", data))
+        read_rows("webdataset", data, tmp_path / "a.tar")
 
 
 def test_tfrecord(tmp_path):
@@ -77,7 +76,7 @@ def test_tfrecord(tmp_path):
             data = framed(mutated(rng, value) if rng.random() < 0.4 else value for value in EXAMPLES)
         else:
             data = mutated(rng, framed(EXAMPLES) if way < 7 else gzip.compress(framed(EXAMPLES), 1, mtime=0))
-        read_rows("tfrecord", put(tmp_path / "a.tfrecord", data))
+        read_rows("tfrecord", data, tmp_path / "a.tfrecord")
 
 
 def test_parquet(tmp_path):
@@ -88,11 +87,14 @@ def test_parquet(tmp_path):
             pq.write_table(table, file := io.BytesIO(), compression="none", store_schema=store_schema)
             seeds.append(file.getvalue())
     for _ in range(INPUTS):
-        read_rows("parquet", put(tmp_path / "a.parquet", mutated(rng, rng.choice(seeds))))
+        read_rows("parquet", mutated(rng, rng.choice(seeds)), tmp_path / "a.parquet")
 
 
-def read_rows(name, file):
+def read_rows(name, data, file):
     reader = formats()[name].reader
+    # Some file systems flush a file that is overwritten, which would take longer than all the rest.
+    file.unlink(missing_ok=True)
+    file.write_bytes(data)
     with suppress(NotThisFormatError):
         for span in (span for part in reader.survey(str(file), Hints()) for span in part.spans):
             batches = [batch for batch in reader.read(span, False) if batch.count]

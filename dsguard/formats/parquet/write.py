@@ -43,26 +43,19 @@ class _Shards(Target):
     suffix = ".parquet"
 
     def __init__(self, schema: Any, compression: str | dict[str, str]) -> None:
-        # As bytes, so that the parent can hold it without pyarrow.
-        self._schema: bytes = schema.serialize().to_pybytes()
-        self._compression = compression
-
-    @property
-    def schema(self) -> Any:
-        return pa.ipc.read_schema(pa.py_buffer(self._schema))
+        self.schema, self._compression = schema, compression
 
     @abstractmethod
-    def _arrays(self, schema: Any, block: Block) -> list[Any]: ...
+    def _arrays(self, block: Block) -> list[Any]: ...
 
     def write(self, path: str, slot: Slot, blocks: Iterator[Block]) -> None:
-        schema = self.schema
         row_bytes = max(slot.nbytes // max(slot.records, 1), 1)
-        tables = (pa.Table.from_arrays(self._arrays(schema, block), schema=schema) for block in blocks)
+        tables = (pa.Table.from_arrays(self._arrays(block), schema=self.schema) for block in blocks)
         with (
             open(path, "wb") as file,
             pq.ParquetWriter(
                 file,
-                schema,
+                self.schema,
                 compression=self._compression,
                 write_page_checksum=True,
                 # A page can end only after this many values.
@@ -119,8 +112,8 @@ class _Copy(_Shards):
             if other.metadata != schema.metadata:
                 self.notes = (f"the sources differ in their metadata; shards get that of {parts[0].path}",)
 
-    def _arrays(self, schema: Any, block: Block) -> list[Any]:
-        return list(map(Assembler(block.columns, self._categories).array, nodes_of(schema)))
+    def _arrays(self, block: Block) -> list[Any]:
+        return list(map(Assembler(block.columns, self._categories).array, nodes_of(self.schema)))
 
 
 def _compression(metadata: Any) -> str | dict[str, str]:
@@ -157,7 +150,7 @@ class _Conversion(_Shards):
         super().__init__(pa.schema(fields, huggingface.metadata(features)), "none" if has_image else "snappy")
         self.notes = (f"the columns are {', '.join(field.name for field in fields)}",)
 
-    def _arrays(self, schema: Any, block: Block) -> list[Any]:
+    def _arrays(self, block: Block) -> list[Any]:
         return [_array(value, block.columns[value.name], block.keys) for value in self._values]
 
     def recover(self, span: Span, batch: Batch) -> Columns:

@@ -62,13 +62,14 @@ def _codec(file: File) -> str | None:
     start = file.read(0, HEAD_BYTES)
     if length_in(start[:HEADER]) is not None:
         return None
-    # A damaged length may look like the start of zlib data.
-    for codec in dict.fromkeys([None, compression.codec_of(start)]):
-        source = Source(file, codec, headers_only=True)
-        if codec is None and FORMAT.recognises(start):
-            continue
+    codec = compression.codec_of(start)
+    if codec and FORMAT.recognises(start):
+        return codec
+    # A damaged length may well look like zlib's two bytes of header, unlike the other codecs' magic.
+    for guess in (None, codec) if codec == "zlib" else (codec,):
+        source = Source(file, guess, headers_only=True)
         if walk.find_header(source, 0, SPAN_BYTES) is not None or source.fault:
-            return codec
+            return guess
     raise NotThisFormatError
 
 

@@ -1,18 +1,16 @@
 """Decode members by the end of their names, as webdataset would. Nothing is ever unpickled."""
 
-import io
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from math import prod
-from typing import NamedTuple
 
 import numpy as np
-from numpy.lib import format as npy
 
 from dsguard import sniff
 from dsguard.formats import compression, meanings
+from dsguard.formats.npy import header as npy
+from dsguard.formats.npy.header import Header
 from dsguard.model.columns import MISSING, Blobs
 from dsguard.model.finding import Finding
 from dsguard.model.records import Field, Role
@@ -26,30 +24,15 @@ MAX_DECODED_BYTES = 16 << 20
 Decoded = tuple[dict[str, Field], list[Finding]]
 
 
-class NpyHeader(NamedTuple):
-    length: int
-    dtype: np.dtype[np.generic]
-    shape: tuple[int, ...]
-    fortran: bool
-
-
-def npy_header(value: bytes | memoryview) -> NpyHeader | None:
-    if len(value) < 12 or value[:6] != npy.MAGIC_PREFIX:
-        return None
-    width = 2 if value[6] == 1 else 4
-    return _parse_npy(
-        bytes(value[: 8 + width + min(int.from_bytes(value[8 : 8 + width], "little"), 1 << 16)])
-    )
-
-
-@lru_cache(maxsize=1024)
-def _parse_npy(header: bytes) -> NpyHeader | None:
-    read = npy.read_array_header_1_0 if header[6] == 1 else npy.read_array_header_2_0
+def npy_header(value: bytes | memoryview) -> Header | None:
     try:
-        shape, fortran, dtype = read(io.BytesIO(header[8:]))
-    except Exception:  # NumPy hands the text to Python's parser, which fails in many ways.
+        return _parse_npy(bytes(value[: npy.header_bytes(bytes(value[:12]))]))
+    except ValueError:
         return None
-    return NpyHeader(len(header), dtype, shape, fortran) if all(0 <= side < 2**62 for side in shape) else None
+
+
+# Members mostly repeat one header, which is slow to parse.
+_parse_npy = lru_cache(maxsize=1024)(npy.parse)
 
 
 def decode(name: str, values: Blobs, *, is_label: bool, is_regular: bool) -> Decoded:
@@ -114,7 +97,7 @@ def _classes(name: str, values: Blobs) -> Decoded:
 
 
 def _arrays(name: str, values: Blobs, role: Role, *, is_regular: bool) -> Decoded:
-    kinds: dict[tuple[str, int], dict[int, NpyHeader]] = defaultdict(dict)
+    kinds: dict[tuple[str, int], dict[int, Header]] = defaultdict(dict)
     findings = []
     for row in np.flatnonzero(values.present).tolist():
         value = values.at(row)
@@ -125,8 +108,10 @@ def _arrays(name: str, values: Blobs, role: Role, *, is_regular: bool) -> Decode
             )
         elif header.dtype.kind not in "biufc":
             kinds["", 0][row] = header
-        elif (wanted := prod(header.shape) * header.dtype.itemsize) > len(value) - header.length:
-            what = f"has {len(value) - header.length:,} bytes of data, but its shape takes {wanted:,}"
+        elif header.size + header.data_bytes > len(value):
+            what = (
+                f"has {len(value) - header.size:,} bytes of data, but its shape takes {header.data_bytes:,}"
+            )
             findings.append(_undecodable(name, row, what))
         else:
             kinds[header.dtype.str, len(header.shape)][row] = header
@@ -142,7 +127,7 @@ def _arrays(name: str, values: Blobs, role: Role, *, is_regular: bool) -> Decode
 
 
 def _numbers(
-    name: str, values: list[memoryview | None], headers: dict[int, NpyHeader], role: Role, *, is_regular: bool
+    name: str, values: list[memoryview | None], headers: dict[int, Header], role: Role, *, is_regular: bool
 ) -> dict[str, Field]:
     first = next(iter(headers.values()))
     shapes = np.zeros((len(values), len(first.shape)), np.int64)
@@ -157,8 +142,8 @@ def _numbers(
     return fields
 
 
-def _elements(value: memoryview, header: NpyHeader) -> bytes | memoryview:
-    data = value[header.length : header.length + prod(header.shape) * header.dtype.itemsize]
+def _elements(value: memoryview, header: Header) -> bytes | memoryview:
+    data = value[header.size : header.size + header.data_bytes]
     if header.fortran and data:
         return np.frombuffer(data, header.dtype).reshape(header.shape, order="F").tobytes()
     return data

@@ -1,6 +1,5 @@
 """Write WebDataset shards: plain tar files, with the sample counts that loaders ask for."""
 
-import io
 import json
 import re
 from abc import abstractmethod
@@ -9,12 +8,12 @@ from functools import lru_cache
 from itertools import islice
 
 import numpy as np
-from numpy.lib import format as npy
 
 from dsguard import pulse, sniff
 from dsguard.errors import RefusedError
 from dsguard.formats.base import Block, Schema, Slot, Target
 from dsguard.formats.carried import Carried, carried, unique, values_of
+from dsguard.formats.npy import header as npy
 from dsguard.formats.webdataset import FORMAT, headers
 from dsguard.formats.webdataset.batches import SEPARATOR, by_field, unpacked
 from dsguard.formats.webdataset.payloads import npy_header
@@ -26,6 +25,8 @@ from dsguard.model.records import Batch, Role
 
 # A sample's field, and the pieces of its data.
 Entry = tuple[bytes, Sequence[bytes | memoryview]]
+
+_npy_heading = lru_cache(maxsize=1024)(npy.written)
 
 
 def copier(parts: Sequence[Part]) -> Target:
@@ -157,7 +158,7 @@ def _entries(name: bytes, value: Carried, column: Column) -> Iterator[Entry | No
     elif (dtype := value.dtype) is not None:
         shapes = ((len(data) // dtype.itemsize,) if value.shape is None else value.shape for data in values)
         entries = (
-            (name, [_npy_heading(dtype, shape), data]) for shape, data in zip(shapes, values, strict=True)
+            (name, [_npy_heading(shape, dtype), data]) for shape, data in zip(shapes, values, strict=True)
         )
     else:
         entries = ((name, [data]) for data in values)
@@ -168,18 +169,9 @@ def _where_present(entries: Iterable[Entry], values: Blobs) -> Iterator[Entry | 
     return (entry if given else None for entry, given in zip(entries, values.present.tolist(), strict=True))
 
 
-@lru_cache(maxsize=1024)
-def _npy_heading(dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> bytes:
-    heading = io.BytesIO()
-    npy.write_array_header_1_0(
-        heading, {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
-    )
-    return heading.getvalue()
-
-
 def _recovered(value: Carried, members: list[memoryview | None]) -> Column:
     if value.is_class:
         return value.class_column(np.array([int(member or 0) for member in members], np.int64))
     if value.dtype is not None:
-        members = [m[header.length :] if m and (header := npy_header(m)) else None for m in members]
+        members = [m[header.size :] if m and (header := npy_header(m)) else None for m in members]
     return value.column(Blobs.of(members))

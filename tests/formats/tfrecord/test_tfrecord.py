@@ -70,6 +70,10 @@ def test_compressed_file_and_its_missing_trailer(read, compress, name):
     assert (whole.faults, short.faults) == ([], [("container-corrupt", None)])
 
 
+def test_compressed_header_that_claims_terabytes(read):
+    assert read(gzip.compress(header(1 << 40) + b"x"), "a.tfrecord.gz").faults == [("container-corrupt", 0)]
+
+
 def test_gzip_under_a_plain_name_is_told_from_damage(tmp_path):
     report = dsguard.scan(put(tmp_path / "a.tfrecord", gzip.compress(WHOLE)))
     assert (report.ok, report.datasets[0].checked) == (True, 6)
