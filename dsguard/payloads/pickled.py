@@ -42,7 +42,8 @@ def outline(value: bytes | memoryview) -> Any:
                 break
             pulse.beat()
             machine.run(opcode, argument)
-    except (IndexError, KeyError, OverflowError) as error:
+    # pickletools warns about a bad escape in a name, which raises where warnings are errors.
+    except (IndexError, KeyError, OverflowError, DeprecationWarning) as error:
         raise ValueError("the pickle's opcodes do not fit together") from error
     raise ValueError("the pickle is too long")
 
