@@ -52,7 +52,7 @@ def infer(arrays: Sequence[Candidate], hints: Hints) -> tuple[list[RowSet], list
     """The row sets, and the findings that belong to none of them."""
     arrays = _with_meanings([array for array in arrays if array.shape], hints)
     if hints.arrays:
-        return _chosen(arrays, hints.arrays), []
+        return _chosen(arrays, [*hints.arrays, *filter(None, [hints.labels])]), []
     if not hints.labels and _are_weights(arrays):
         return [], []
     scopes = _by(_eligible(arrays), lambda array: names.split_of(array.name))

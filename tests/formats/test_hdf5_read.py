@@ -107,6 +107,15 @@ def test_rows_in_other_files(tmp_path):
     assert set(part.depends) == {str(tmp_path / name) for name in ("source.h5", "first.bin", "second.bin")}
 
 
+def test_reads_from_a_url(tmp_path):
+    save(tmp_path / "far.h5", {"rows": classes(9)})
+    with h5py.File(save(tmp_path / "a.h5", {"data": numbers(9, 4)}, compression="lzf"), "r+") as file:
+        file["label"] = h5py.ExternalLink("far.h5", "rows")
+    (part,) = survey(f"file://{tmp_path}/a.h5")
+    assert np.array_equal(stored(part.spans, "data"), numbers(9, 4))
+    assert np.array_equal(stored(part.spans, "label"), classes(9))
+
+
 def test_link_cycles_end(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["group/data"] = numbers(5, 2)

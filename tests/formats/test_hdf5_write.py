@@ -196,6 +196,14 @@ def test_splits_get_their_own_shards(path, tmp_path):
     assert dsguard.verify(tmp_path / "out", against=path).ok
 
 
+def test_says_what_named_arrays_leave_behind(path):
+    save(path, {"X_train": numbers(9, 2), "y_train": classes(9), "X_test": numbers(4, 2), "ids": classes(9)})
+    shard, target = copied(path, [0, 1], arrays=("X_train",), labels="y_train")
+    with h5py.File(shard) as copy:
+        assert {name: len(array) for name, array in copy.items()} == {"X_train": 2, "y_train": 2, "ids": 9}
+    assert [note.rpartition(": ")[2] for note in target.notes] == ["X_test.", "ids."]
+
+
 @pytest.mark.parametrize("obstacle", ["lengths", "references", "region", "sparse"])
 def test_refuses_with_the_way_out(path, tmp_path, obstacle):
     with h5py.File(save(path, {"data": numbers(12, 3), "label": classes(12)}), "r+") as file:

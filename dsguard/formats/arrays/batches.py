@@ -31,8 +31,13 @@ def read(span: Span, quick: bool) -> Iterator[Batch]:
         if where.values:
             yield _values(session, where.values)
         for array, stretch in where.pieces:
-            for rows in lots(session, (array,), stretch, SIDE_ROWS):
+            for rows in lots(session, (array,), stretch, side_rows(array)):
                 yield _side_batch(session, array, rows)
+
+
+def side_rows(array: StoredArray) -> int:
+    """The most rows in a batch of other data, whose values of varying length nobody has measured."""
+    return 1024 if array.packing else SIDE_ROWS
 
 
 def fetch(session: Session, array: StoredArray, rows: Indices) -> Rows:

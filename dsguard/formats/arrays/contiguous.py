@@ -22,7 +22,7 @@ def stretches(rows: Indices, band: int | None = None) -> tuple[Indices, Indices]
     if band is not None:
         opens |= rows % band == 0
     places = np.flatnonzero(opens)
-    return places, np.diff(places, append=len(rows))
+    return places, np.concatenate([places[1:], [len(rows)]]) - places
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ MAX_LABEL_ELEMENTS = 1 << 15
 MIN_SIDE = 16
 MIN_IMAGE_BYTES = 24
 NUMBERS = "biufc"
+ORDINARY = 1e30
 
 
 def interpret(span: Span, batch: Batch) -> Content:
@@ -63,13 +64,17 @@ def _side_fields(where: SideRows, batch: Batch) -> dict[str, Field]:
     return {
         name: Field(Role.ARRAY, f.column, f.dtype)
         for name, f in _fields(array, column).items()
-        if _is_float(f)
+        if _is_suspect(f)
     }
 
 
-def _is_float(field: Field) -> bool:
-    dtype = np.dtype(field.dtype or "V") if isinstance(field.column, Blobs) else field.column.dtype
-    return dtype.kind in "fc"
+def _is_suspect(field: Field) -> bool:
+    """Sparing the engine the plainly sound arrays keeps a file with very many of them quick."""
+    if isinstance(field.column, Blobs):
+        return np.dtype(field.dtype or "V").kind == "f"
+    if field.column.dtype.kind != "f" or not field.column.size:
+        return field.column.dtype.kind == "c"
+    return not -ORDINARY < float(field.column.min()) <= float(field.column.max()) < ORDINARY
 
 
 def _loose_images(values: Blobs) -> Blobs:

@@ -234,9 +234,8 @@ class Layout:
     """A part's row set, and what a copy of it leaves out."""
 
     arrays: tuple[StoredArray, ...]
-    # Arrays of the file's other row sets and splits.
-    foreign: frozenset[str]
-    # Other arrays that cannot be read in full.
-    broken: frozenset[str]
     # Whether the user named the arrays.
     chosen: bool
+    # The arrays of other row sets and splits, and other arrays that cannot be read in full.
+    left_out: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()

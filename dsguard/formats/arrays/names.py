@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 
 from dsguard.model.splits import split_in
 
@@ -90,6 +91,7 @@ def is_bookkeeping(name: str) -> bool:
     return _BOOKKEEPING.search(name) is not None
 
 
+@lru_cache(maxsize=1024)
 def _meaning(name: str) -> Meaning:
     words = words_of(name)
     return next((m for m, pattern in _MEANINGS.items() if any(map(pattern.fullmatch, words))), Meaning.NONE)

@@ -71,7 +71,7 @@ def parts_of(contents: Contents, hints: Hints) -> list[Part]:
         replace(
             part,
             name=part.name if rest else "",
-            layout=_completed(part, members, others),
+            layout=_completed(part, sets, others),
             depends=depends,
             traits=contents.traits,
             classes=classes,
@@ -121,7 +121,7 @@ def _part(
         seekable=all(map(_is_seekable, arrays)),
         immovable=found.doubt or (None if hints.arrays else contents.doubt) or _unreadable(arrays),
         findings=found.findings,
-        layout=Layout(arrays, frozenset(), frozenset(), chosen=bool(hints.arrays)),
+        layout=Layout(arrays, chosen=bool(hints.arrays)),
     )
     rows, reason = _usable_rows(arrays, found.rows)
     if reason:
@@ -240,16 +240,27 @@ def _info(array: StoredArray, *, per_record: bool) -> ArrayInfo:
     )
 
 
-def _completed(part: Part, members: set[str], others: Sequence[StoredArray]) -> Layout | None:
+def _completed(part: Part, sets: Sequence[rowsets.RowSet], others: Sequence[StoredArray]) -> Layout | None:
+    """With what a copy leaves out, which depends on the file's other row sets."""
     layout: Layout | None = part.layout
     if layout is None:
         return None
-    split = names.split_of(layout.arrays[0].name)
-    foreign = members - {array.name for array in layout.arrays}
-    if split:
-        foreign |= {array.name for array in others if _of_another_split(array, split)}
+    split, splits = names.split_of(layout.arrays[0].name), {names.split_of(s.members[0]) for s in sets}
+    elsewhere = {array.name for array in others if split and _of_another_split(array, split)}
+    unclaimed = {name for name in elsewhere if names.split_of(name) not in splits}
+    if not layout.chosen:
+        elsewhere, unclaimed = elsewhere - unclaimed, set()
     broken = {array.name for array in others if any(gap.fault.loses_rows for gap in array.gaps)}
-    return replace(layout, foreign=frozenset(foreign), broken=frozenset(broken))
+    foreign = {name for found in sets for name in found.members} - {array.name for array in layout.arrays}
+    left_out = frozenset(foreign | elsewhere | broken)
+    unmoved = {array.name for array in others if array.shape[:1] == (part.records,)} - left_out
+    notes = (
+        (unclaimed, "Left out, as they belong to another split"),
+        (broken, "Left out, as they cannot be read in full"),
+        (unmoved, "Copied whole into every shard, although they have as many rows as the records"),
+    )
+    said = tuple(f"{why}: {text.some(sorted(listed))}." for listed, why in notes if listed)
+    return replace(layout, left_out=left_out, notes=said)
 
 
 def _of_another_split(array: StoredArray, split: str) -> bool:

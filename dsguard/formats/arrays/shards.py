@@ -1,6 +1,6 @@
 """What the writers of HDF5 and NumPy shards decide alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import prod
 
 from dsguard import text
@@ -55,14 +55,6 @@ def row_shapes(layout: Layout) -> dict[str, Shape]:
 
 def hints_for(layout: Layout) -> Hints:
     return Hints(arrays=tuple(array.name for array in layout.arrays))
-
-
-def left_out_notes(part: Part) -> Iterator[str]:
-    layout: Layout = part.layout
-    if layout.chosen and layout.foreign and not part.name:
-        yield f"Left out, as they belong to another split: {text.some(sorted(layout.foreign))}."
-    if layout.broken:
-        yield f"Left out, as they cannot be read in full: {text.some(sorted(layout.broken))}."
 
 
 def converted_names(schema: Schema) -> dict[str, str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dsguard import sniff, text
 from dsguard.formats.arrays import names
-from dsguard.formats.arrays.batches import SIDE_ROWS, fetch, lots, rows_in, whole_value
+from dsguard.formats.arrays.batches import SIDE_ROWS, fetch, lots, rows_in, side_rows, whole_value
 from dsguard.formats.arrays.fields import MIN_IMAGE_BYTES, may_hold_images
 from dsguard.formats.arrays.model import UNWRITTEN, Gap, SideRows, StoredArray, unreadable
 from dsguard.formats.arrays.session import Session
@@ -57,7 +57,7 @@ def whole_array(array: StoredArray) -> Iterator[Column]:
     if array.row_bytes > MAX_ROW_BYTES or is_hollow(sum(gap.rows for gap in array.gaps), array.row_bytes):
         raise ValueError("it is too large to put into every shard")
     with Session() as session:
-        for rows in lots(session, [array], range(array.rows if array.row_bytes else 0), SIDE_ROWS):
+        for rows in lots(session, [array], range(array.rows if array.row_bytes else 0), side_rows(array)):
             got = fetch(session, array, rows)
             if fault := next((fault for fault in got.faults if fault.loses_rows), None):
                 raise ValueError(f"it {fault.message}")

@@ -24,14 +24,14 @@ def copier(parts: Sequence[Part]) -> Target:
     sparse = frozenset(a.name for part in parts for a in part.layout.arrays if a.has_unwritten_rows)
     target = Copy(model.path, records, sparse, outline.left_out, outline.entries, outline.has_large_attribute)
     target.hints, target.widest_row = shards.hints_for(layout), shards.widest_row(shards.row_shapes(layout))
-    notes = [*shards.left_out_notes(model), *outline.notes, *_compared(outline, parts, records)]
+    notes = [*layout.notes, *outline.notes, *_compared(outline, parts, records)]
     target.notes = tuple(notes)
     return target
 
 
 def _outline(part: Part, records: frozenset[str]) -> Outline:
     layout: Layout = part.layout
-    outline = outline_of(part.path, records, layout.foreign | layout.broken, known_rows=part.records)
+    outline = outline_of(part.path, records, layout.left_out, known_rows=part.records)
     for name, why in outline.unreadable.items():
         raise RefusedError(f"{part.path}: /{name} cannot be copied: {why}")
     if outline.regions and not layout.chosen:

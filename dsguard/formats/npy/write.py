@@ -111,13 +111,13 @@ def copier(parts: Sequence[Part]) -> Target:
             raise shards.conflict(part, parts[0], difference)
     records = {array.name: _Array(array.name, array.dtype, array.shape[1:]) for array in layout.arrays}
     target = _Shards(records, others, expected, is_deflated=any(array.filters for array in layout.arrays))
-    target.notes = tuple(shards.left_out_notes(parts[0]))
+    target.notes = layout.notes
     return target
 
 
 def _others_of(part: Part) -> list[StoredArray]:
     layout: Layout = part.layout
-    return _others(part.path, {array.name for array in layout.arrays} | layout.foreign | layout.broken)
+    return _others(part.path, {array.name for array in layout.arrays} | layout.left_out)
 
 
 def _others(path: str, skipped: set[str]) -> list[StoredArray]:
