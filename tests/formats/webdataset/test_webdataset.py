@@ -217,11 +217,10 @@ def test_faults_in_an_image_folder(scan, tmp_path):
         ["n01.tar", "n02.tar"],
         ["notes.txt", "config.json"],
         ["cifar/data_batch_1", "cifar/data_batch_2", "cifar/batches.meta"],
-        [],
     ],
 )
-def test_archive_without_samples_is_never_clean(scan, names):
-    assert not scan([(name, b"x") for name in names]).ok
+def test_archive_without_samples_is_unchecked(read, names):
+    assert read([(name, b"x") for name in names]).faults == [("unchecked", None)]
 
 
 def test_torch_checkpoint_is_no_damaged_archive(tmp_path):
