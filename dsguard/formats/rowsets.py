@@ -227,8 +227,8 @@ def _peel(scope: list[Candidate], name: str, split: str | None) -> list[RowSet]:
         nearest = [a for a in rest if main is min((m for m, _ in taken), key=lambda m: abs(m.rows - a.rows))]
         findings, doubted = judge(nearest, main, members)
         if doubted:
-            lengths = f"{main.name} has {main.rows:,} rows and {doubted.name} has {doubted.rows:,}"
-            found = replace(found, findings=tuple(findings), doubt=f"{lengths}; {WAY_OUT}")
+            differing = f"{main.name} has {main.rows:,} rows and {doubted.name} has {doubted.rows:,}"
+            found = replace(found, findings=tuple(findings), doubt=f"{differing}; {WAY_OUT}")
         sets.append(found)
     return sets
 

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeVar
 
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from dsguard import pulse, storage, text
 from dsguard.errors import StorageError
@@ -88,7 +87,7 @@ def inflated(packed: Iterator[memoryview], *, wrapped: bool) -> Iterator[bytes]:
                 while not inflater.eof and (plain := inflater.decompress(data, PIECE_BYTES)):
                     yield plain
                     data = inflater.unconsumed_tail
-    except IsalError as error:
+    except isal_zlib.error as error:  # type: ignore[misc]
         raise ValueError("its compressed data is invalid") from error
     if not inflater.eof:
         raise ValueError("its compressed data ends early")
