@@ -96,7 +96,9 @@ def lots(
 def rows_in(arrays: Sequence[StoredArray], nbytes: int, most: int, *, whole_bands: bool) -> int:
     """How many rows make about so many bytes without cutting a band, unless one band is more."""
     total = max(sum(array.row_bytes for array in arrays), 1)
-    rows = min(max(nbytes // total, 1), most)
+    # A span is a whole number of batches, so that no row is left over for a batch of its own.
+    batches = max(nbytes // BATCH_BYTES, 1)
+    rows = min(max(nbytes // batches // total * batches, 1), most)
     bands = [(a.source.band, a.row_bytes) for a in arrays if a.source and a.source.band > 1]
     band, row_bytes = max(bands, key=prod, default=(1, 0))
     if rows >= band:
