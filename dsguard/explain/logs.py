@@ -18,6 +18,9 @@ CHUNK_BYTES = 1 << 20
 # How much of a line is looked at on each side of a message.
 _CONTEXT = 300
 _DIGITS = b"0123456789"
+_HEX_DIGITS = _DIGITS + b"abcdef"
+# Paths and settings are looked for in this many kinds of line in each chunk.
+_MOST_KINDS = 1000
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 
 
@@ -64,15 +67,13 @@ def read(chunks: Iterable[bytes]) -> Reading:
     reading, lines_before = Reading(), 0
     wanted = {symptom: rule for rule in rules().values() for symptom in rule.symptoms}
     for chunk in _whole_lines(chunks):
-        # Most lines of a log differ only in their numbers. One of each kind tells what is worth a search.
-        kinds = dict(
-            zip(chunk.translate(None, _DIGITS).split(b"\n")[::-1], chunk.split(b"\n")[::-1], strict=True)
-        )
-        sample, lowered = b"\n".join(kinds).lower(), chunk.lower()
-        reading.clues.gather(b"\n".join(reversed(kinds.values())).decode(errors="surrogateescape"))
+        # Most lines differ only in their numbers and ids. One of each kind tells what is worth a search.
+        lowered = chunk.lower()
+        sample = b"\n".join(set(lowered.translate(None, _HEX_DIGITS).split(b"\n")))
+        reading.clues.gather(_first_kinds(chunk))
         for symptom, rule in list(wanted.items()):
             needles = [text.lower().encode() for text in symptom.texts]
-            likely = (needle for needle in needles if needle.translate(None, _DIGITS) in sample)
+            likely = (needle for needle in needles if needle.translate(None, _HEX_DIGITS) in sample)
             if found := min(
                 filter(None, (_find(chunk, lowered, needle, symptom) for needle in likely)), default=None
             ):
@@ -84,6 +85,16 @@ def read(chunks: Iterable[bytes]) -> Reading:
         lines_before += chunk.count(b"\n")
     reading.sightings.sort(key=lambda sighting: sighting.number)
     return reading
+
+
+def _first_kinds(chunk: bytes) -> str:
+    """The lines that differ from all earlier ones in more than their numbers."""
+    kinds: dict[bytes, bytes] = {}
+    for kind, line in zip(chunk.translate(None, _DIGITS).split(b"\n"), chunk.split(b"\n"), strict=True):
+        kinds.setdefault(kind, line)
+        if len(kinds) == _MOST_KINDS:
+            break
+    return b"\n".join(kinds.values()).decode(errors="surrogateescape")
 
 
 def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

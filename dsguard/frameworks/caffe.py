@@ -45,6 +45,7 @@ class Caffe(Framework):
         "hdf5/in-group": fails("looks only in the root group and stops with `Failed to find HDF5 dataset`"),
         "hdf5/empty-file": fails("stops with `Check failed: data_` when its turn comes"),
         "hdf5/row-shapes": fails("silently cuts every file's rows at the first file's width"),
+        "hdf5/row-types": copes("loads both as float32, without scaling"),
         "hdf5-2.0": fails("stops with `Failed to get dataset ndims`"),
         "lmdb-1.0": fails("stops with `MDB_INVALID: File is not an LMDB file`"),
         "not-datums": fails("reads every value as a Datum and stops with `Check failed: datum_channels > 0`"),

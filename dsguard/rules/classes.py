@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dsguard.model.dataset import Dataset
 from dsguard.model.finding import Finding
 from dsguard.model.splits import is_held_out
 from dsguard.rules.base import Rule, Symptom
@@ -9,12 +10,23 @@ from dsguard.rules.scene import Scene
 from dsguard.text import plural, some
 
 
+def _training_split(scene: Scene) -> Dataset:
+    """A scan may cover several projects, so the split is looked for in the nearest folder that has two."""
+    splits = [other for other in scene.family if other.classes and other.split]
+    folder = scene.dataset.path.rstrip("/")
+    while True:
+        folder = folder.rpartition("/")[0]
+        near = [other for other in splits if not folder or other.path.startswith(folder + "/")]
+        if len(near) > 1 or not folder:
+            own = (other for other in near if other is scene.dataset or other.split != scene.dataset.split)
+            return min(own, key=lambda other: is_held_out(other.split))
+
+
 def _against_training(scene: Scene) -> Iterator[Finding]:
     dataset = scene.dataset
     if not (dataset.classes and dataset.split):
         return
-    splits = [other for other in scene.family if other.classes and other.split]
-    model = min(splits, key=lambda other: is_held_out(other.split))
+    model = _training_split(scene)
     numbers = {name: number for number, name in enumerate(model.classes)}
     shifted = [(name, own) for own, name in enumerate(dataset.classes) if numbers.get(name, own) != own]
     lacking = sorted(numbers.keys() - set(dataset.classes))

@@ -113,7 +113,12 @@ IMAGE_UNDECODABLE = Rule(
             elsewhere="Any short read gives this message. Follow the traceback.",
         ),
         Symptom(
-            ("cannot identify image file", "Unsupported image file. Only", "Expected a non empty file"),
+            (
+                "cannot identify image file",
+                "[dummy_label]",
+                "Unsupported image file. Only",
+                "Expected a non empty file",
+            ),
             (_NO_IMAGE, _OTHER_FORMAT),
             also=("image-format-mismatch", "stray-file"),
         ),

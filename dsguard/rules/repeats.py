@@ -167,13 +167,22 @@ def _leaks(scenes: list[Scene]) -> Iterator[Finding]:
     for splits in families.values():
         for earlier, later in permutations(splits, 2):
             if _must_differ(earlier, later):
-                for scene, source in product(splits[later], splits[earlier]):
+                sources = _overlapping(splits[earlier], splits[later])
+                for scene, source in product(_overlapping(splits[later], sources), sources):
                     yield from _leak(scene, source)
+
+
+def _overlapping(scenes: list[Scene], others: list[Scene]) -> list[Scene]:
+    """Those that share a record with one of the others. This saves trying thousands of datasets in pairs."""
+    if len(scenes) == 1 or not others:
+        return scenes if others else []
+    digests = np.sort(np.concatenate([_digests(other) for other in others]))
+    return [scene for scene in scenes if len(_holding(scene, digests))]
 
 
 def _leak(scene: Scene, source: Scene) -> Iterator[Finding]:
     held = _digests(scene)
-    originals = _holding(source, held) if len(held) else np.empty(0, np.int64)
+    originals = _holding(source, held)
     if not len(originals):
         return
     records = _holding(scene, np.unique(source.facts[Fact.DIGEST][originals]))

@@ -122,6 +122,26 @@ ARRAY_OVERSIZED = Rule(
     remedy=_split_up,
     symptoms=(
         Symptom(
+            (
+                "chunk size > 4GB",
+                "Chunk shape must not be greater than",
+                "object header message is too large",
+            ),
+            (
+                "The program that writes an HDF5 file asked for a chunk or an attribute that the format "
+                "cannot hold.",
+            ),
+            elsewhere="Keep chunks under 4 GiB and within the array's shape, and store attributes over 64 "
+            "kB as arrays.",
+        ),
+        Symptom(
+            ("MDB_MAP_FULL", "MDB_BAD_VALSIZE"),
+            ("The program that writes an LMDB outgrew its map_size, or used an empty or overlong key.",),
+            also=("count-mismatch",),
+            elsewhere="Raise map_size, keep keys to 511 bytes, and write the database again: it is "
+            "incomplete.",
+        ),
+        Symptom(
             ("blob size exceeds INT_MAX",),
             (
                 "An HDF5 array has more than 2^31 - 1 elements, and Caffe loads it as one blob.",

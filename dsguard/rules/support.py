@@ -41,12 +41,8 @@ def _traits(scene: Scene, part: Part) -> Iterator[tuple[str, str | None, Severit
 
 def _array_traits(scene: Scene, part: Part, array: ArrayInfo) -> Iterator[tuple[str, Severity, str]]:
     if plugins := [name for name in array.filters if name.lower() not in _BUILT_IN_FILTERS]:
-        reader = "h5py" if plugins == ["lzf"] else "h5py with hdf5plugin"
-        yield (
-            "plugin-filter",
-            "note",
-            f"uses {some(plugins)}, which {reader} reads but plain HDF5 lacks; gzip works everywhere",
-        )
+        lacking = "only h5py has built in" if plugins == ["lzf"] else "readers need a plug-in for"
+        yield "plugin-filter", "note", f"is compressed with {some(plugins)}, which {lacking}; all read gzip"
     if "/" in array.name.strip("/"):
         yield "in-group", "latent", "lies inside a group"
     if array.dtype.startswith(_INTEGERS) and not array.is_label:
@@ -141,6 +137,11 @@ UNSUPPORTED = Rule(
                 "It is cut off, or is no LMDB file.",
             ),
             also=("container-corrupt",),
+        ),
+        Symptom(
+            ("is already open in this process",),
+            ("The loader opens one LMDB twice in a process, which is not the data.",),
+            elsewhere="Open it once in each worker, after the fork, and share that handle.",
         ),
         Symptom(
             ("datum_channels > 0", "Error while parsing Caffe file"),

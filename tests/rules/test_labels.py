@@ -78,3 +78,12 @@ def test_class_numbers_across_splits():
     assert brief(mismatches(("a", "c"), framework="torch")) == [("error", None)]
     assert not mismatches(("a", "b"))
     assert brief(mismatches(("x", "y"))) == [("note", None)]
+
+
+def test_splits_are_compared_within_their_own_project():
+    datasets = []
+    for project, classes in (("pets", ("cat", "dog")), ("zoo", ("ape", "cat"))):
+        for split in ("train", "val"):
+            datasets.append(dataset(4, "folder", split, classes=classes))
+            datasets[-1].path = f"data/{project}/{split}"
+    assert not judged("class-mismatch", *datasets)

@@ -67,6 +67,13 @@ def test_which_splits_must_differ(first, second, leaks):
     assert len(judged("split-leak", hashed([1, 2], first), hashed([2, 3], second))) == leaks
 
 
+def test_a_leak_among_many_datasets():
+    many = [hashed([n, n + 1000], "train" if n < 50 else "test") for n in range(1, 100)]
+    assert brief(judged("split-leak", *many, hashed([0], "test"), hashed([500, 7], "test"))) == [
+        ("warning", 1)
+    ]
+
+
 def test_other_families_are_not_compared():
     shards = hashed([1, 2], "test")
     shards.family = "shards"
