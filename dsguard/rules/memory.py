@@ -67,8 +67,11 @@ def _queue(scene: Scene, memory: int) -> Iterator[Finding]:
     batch, workers = options.batch_size or 1, max(options.loader_workers, 1)
     prefetch = scene.framework.prefetch if options.loader_workers else 1
     held = each * batch * workers * prefetch
+    # A record that is too large only beside the others is to blame only if it is far from typical.
+    unusual = (decoded > 4 * typical(decoded)) & (decoded <= memory)
     if held > memory:
-        fits = memory // (each * workers * prefetch)
+        largest = int(decoded[unusual].max(initial=each))
+        fits = (memory - largest + each) // (each * workers * prefetch)
         message = (
             f"the loader holds {size(each)} a decoded record x batch {batch:,} x "
             f"{plural(workers, 'worker')} x prefetch {prefetch} = {size(held)}, over --memory "
@@ -82,9 +85,8 @@ def _queue(scene: Scene, memory: int) -> Iterator[Finding]:
         yield from scene.listed(
             summary, decoded > memory, decoded, lambda need: f"decodes to {size(need)}, over {over}"
         )
-    # A record that is too large only beside the others is the set-up's fault, so it must be far from typical.
     if held <= memory:
-        crowded = (decoded > max(memory - held + each, 4 * typical(decoded))) & (decoded <= memory)
+        crowded = unusual & (decoded > memory - held + each)
         summary = scene.summary(MEMORY_BUDGET.name, "error", "", "crowded")
         beside = f"which with {size(held - each)} of other records is over {over}"
         yield from scene.listed(summary, crowded, decoded, lambda need: f"decodes to {size(need)}, {beside}")

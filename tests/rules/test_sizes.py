@@ -48,7 +48,7 @@ def test_caffe_holds_a_whole_file_as_float32():
 @pytest.mark.parametrize("budget", [{"memory": 10**8, "loader_workers": 4}, {"device_memory": 10**8}])
 @pytest.mark.parametrize("crop", [None, 224])
 def test_the_largest_batch_that_fits(budget, crop):
-    data = images([500] * 9)
+    data = images([500] * 9 + [2000])
     (found,) = judged("memory-budget", data, batch_size=256, crop=crop, **budget)
     assert "lower bound" in found.message
     fits = int(re.search(r"at most (\d+)", found.message)[1])
