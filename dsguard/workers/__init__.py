@@ -3,7 +3,7 @@
 from dsguard.workers.base import Lost, Pool
 from dsguard.workers.local import LocalPool
 
-__all__ = ["Lost", "Pool", "open_pool"]
+__all__ = ["LocalPool", "Lost", "Pool", "open_pool"]
 
 
 def open_pool(jobs: int | None, cluster: str | None, timeout: float) -> Pool:
