@@ -16,6 +16,7 @@ import numpy as np
 from dsguard import pulse, text
 from dsguard.images.terms import Header, LimitError, limit_frames
 from dsguard.model.columns import Array
+from dsguard.model.options import PILLOW_MAX_PIXELS
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -25,6 +26,8 @@ _COMMON_PLUGINS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "
 _RARE_PLUGINS = ("ICO", "PSD", "PCX", "SGI", "SUN", "DDS", "QOI", "DIB", "TGA")
 _LACKS_SUPPORT = re.compile(r"(?i)not (configured|implemented|supported|available)|unsupported|\w+ mode\b")
 _STDERR = 2
+# Pillow 13 decodes no larger AVIF frame by default, and fails on one as if it were damaged.
+_MOST_AVIF_PIXELS = PILLOW_MAX_PIXELS // 4
 
 
 class Attempt(NamedTuple):
@@ -84,7 +87,10 @@ def open_with_pillow(data: bytes | memoryview, max_pixels: int, *, tolerant: boo
     ImageFile.LOAD_TRUNCATED_IMAGES = tolerant
     # Pillow refuses at twice this number.
     Image.MAX_IMAGE_PIXELS = (max_pixels + 1) // 2
-    return Image.open(io.BytesIO(data), formats=_COMMON_PLUGINS + _RARE_PLUGINS)
+    image = Image.open(io.BytesIO(data), formats=_COMMON_PLUGINS + _RARE_PLUGINS)
+    if image.format == "AVIF":
+        Image.MAX_IMAGE_PIXELS = 2 * _MOST_AVIF_PIXELS
+    return image
 
 
 def try_opencv(data: bytes) -> Attempt:
@@ -99,10 +105,10 @@ def try_opencv(data: bytes) -> Attempt:
 def try_pillow(data: bytes, max_pixels: int) -> Attempt:
     from PIL.Image import DecompressionBombError
 
-    opened = False
+    fit = False
     try:
         with overheard() as printed, open_with_pillow(data, max_pixels) as image:
-            opened = True
+            fit = image.format != "AVIF" or image.height * image.width <= _MOST_AVIF_PIXELS
             _load_frames(image)
     except DecompressionBombError as error:
         raise TooManyPixelsError from error
@@ -110,7 +116,7 @@ def try_pillow(data: bytes, max_pixels: int) -> Attempt:
         raise
     except Exception as error:  # Plugins raise nearly every built-in exception on bad input.
         reason = re.sub(r" <_io\.BytesIO.*", "", str(error)) or type(error).__name__
-        broken = opened and not _LACKS_SUPPORT.search(reason + printed.getvalue())
+        broken = fit and not _LACKS_SUPPORT.search(reason + printed.getvalue())
         return Attempt(text.printable(reason[:120]), printed.getvalue(), broken)
     return Attempt(printed=printed.getvalue())
 

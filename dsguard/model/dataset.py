@@ -3,11 +3,10 @@
 import os
 from bisect import bisect_right
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import numpy as np
 
-from dsguard.model.facts import Fact, Facts, PackedKeys, State
+from dsguard.model.facts import Fact, Facts, State
 from dsguard.model.parts import Part
 
 
@@ -55,10 +54,4 @@ class Dataset:
         if part.loose is not None and position < len(part.loose.names):
             key = part.loose.names.text(position)
             return os.path.join(part.loose.root, key), key
-        before = bisect_right(self.facts.keys, record, key=lambda keys: keys.first)
-        if not before or record >= (run := self.facts.keys[before - 1]).first + run.count:
-            return part.path, None
-        return part.path, _unpacked(run).text(record - run.first) or None
-
-
-_unpacked = lru_cache(maxsize=4)(PackedKeys.unpack)
+        return part.path, self.facts.key(record)

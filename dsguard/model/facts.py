@@ -1,8 +1,10 @@
 """What one pass learns about every record, in columns. Rules see this and never the data."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
+from functools import lru_cache
 
 import numpy as np
 from isal import isal_zlib
@@ -66,6 +68,9 @@ class PackedKeys:
         return Blobs.end_to_end(plain[4 * self.count :], plain[: 4 * self.count].view("<i4").astype(np.int64))
 
 
+_unpacked = lru_cache(maxsize=4)(PackedKeys.unpack)
+
+
 @dataclass
 class Facts:
     count: int = 0
@@ -82,6 +87,13 @@ class Facts:
     def __getitem__(self, fact: str) -> Array:
         """The column, or blanks if no record has that fact."""
         return self.columns[fact] if fact in self.columns else blanks(fact, self.count, np.dtype(np.uint8))
+
+    def key(self, record: int) -> str | None:
+        """The record's own name, if it has one. Quick for records in ascending order."""
+        before = bisect_right(self.keys, record, key=lambda keys: keys.first)
+        if not before or record >= (run := self.keys[before - 1]).first + run.count:
+            return None
+        return _unpacked(run).text(record - run.first) or None
 
     def take(self, records: Indices) -> "Facts":
         """The columns and single-record findings of some distinct records, in a new order."""

@@ -1,5 +1,6 @@
 """One thing that is wrong, and where."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -41,6 +42,24 @@ class Finding:
 
     def shifted(self, by: int) -> "Finding":
         return self if self.record is None or not by else replace(self, record=self.record + by)
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """Join the runs that the edge of a batch has parted, and say only once what is said of a whole array."""
+    whole: list[Finding] = []
+    latest: dict[Finding, int] = {}
+    for finding in findings:
+        if finding.record is not None and finding.count is None:
+            whole.append(finding)
+            continue
+        kind = finding if finding.record is None else replace(finding, record=0, count=0)
+        earlier = whole[latest[kind]] if kind in latest else None
+        if earlier is not None and earlier.records.stop == finding.records.start:
+            whole[latest[kind]] = replace(earlier, count=len(earlier.records) + len(finding.records) or None)
+        else:
+            latest[kind] = len(whole)
+            whole.append(finding)
+    return whole
 
 
 def unchecked(message: str, *, record: int | None = None, count: int | None = None) -> Finding:

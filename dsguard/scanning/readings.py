@@ -14,7 +14,7 @@ from dsguard.inspection.span import Depth
 from dsguard.model.columns import Indices
 from dsguard.model.digests import Digests
 from dsguard.model.facts import Fact, Facts, State, join
-from dsguard.model.finding import UNCHECKED, Finding
+from dsguard.model.finding import UNCHECKED, Finding, merged
 from dsguard.model.parts import SPAN_BYTES, Loose, Part
 from dsguard.scanning.session import Session
 from dsguard.scanning.spans import Work
@@ -65,7 +65,7 @@ class SpanReading(Reading):
     def accept(self, index: int, facts: Facts) -> None:
         place = self._places[index]
         if place >= len(self.part.spans):
-            facts = Facts(findings=[_without_records(finding) for finding in facts.findings])
+            facts = Facts(findings=[_without_records(finding, facts) for finding in facts.findings])
         self._results[place] = facts
         if self._key and not any(finding.rule == UNCHECKED for finding in facts.findings):
             self._session.cache.put(self._key, facts, b"%d" % place)
@@ -76,12 +76,15 @@ class SpanReading(Reading):
             replace(span, records=f.count) for span, f in zip(self.part.spans, pieces, strict=False)
         )
         facts = join(pieces)
+        facts.findings = merged(facts.findings)
         return replace(self.part, spans=spans, records=facts.count), facts
 
 
-def _without_records(finding: Finding) -> Finding:
+def _without_records(finding: Finding, facts: Facts) -> Finding:
     """The rows of weights and the like are no records, so a finding about them is about the array."""
-    return finding if finding.record is None else replace(finding, record=None, count=None)
+    if finding.record is None:
+        return finding
+    return replace(finding, record=None, count=None, array=facts.key(finding.record) or finding.array)
 
 
 class LooseReading(Reading):

@@ -15,6 +15,7 @@ from dsguard import pulse
 from dsguard.errors import StorageError
 from dsguard.model.columns import MISSING, Blobs
 from dsguard.model.parts import SPAN_BYTES
+from dsguard.storage import readahead
 from dsguard.storage.base import (
     File,
     Kind,
@@ -63,11 +64,15 @@ class LocalFile(File):
 
     def _read_many(self, offsets: list[int], targets: Iterator[memoryview]) -> None:
         # The common case is spelled out, since a shuffle comes here once per record.
+        reads = list(zip(offsets, targets, strict=True))
         with failing_as_storage(self.path):
-            for offset, target in zip(offsets, targets, strict=True):
+            for offset, target in readahead.ahead(reads, self._request):
                 if os.preadv(self._descriptor, (target,), offset) != len(target):
                     self._read_into(offset, target)
                 pulse.beat()
+
+    def _request(self, read: tuple[int, memoryview]) -> None:
+        readahead.request_range(self._descriptor, read[0], len(read[1]))
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -79,7 +84,7 @@ class LocalStore(Store):
 
     def read_files(self, paths: Sequence[str], head: int | None = None) -> Iterator[Loaded]:
         lot = _Lot()
-        for path in paths:
+        for path in readahead.ahead(paths, lambda path: readahead.request_file(path, head or 0)):
             lot.add(path, head)
             if lot.used >= LOT_BYTES:
                 yield lot.loaded()

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageFile
 
 from dsguard import sniff
-from dsguard.images import terms
+from dsguard.images import readers, terms
 from dsguard.images.check import check
 from dsguard.model.columns import Blobs
 from tests.builders import image, pixels
@@ -66,6 +66,11 @@ def test_a_quick_check_never_calls_a_head_cut(kind):
 def test_size_is_judged_against_the_limit(kind):
     assert verdict(KINDS[kind], max_pixels=12 * 16) is None
     assert verdict(KINDS[kind], max_pixels=12 * 16 - 1) == ("image-oversized", "error", "too-many-pixels")
+
+
+def test_an_avif_over_pillows_own_limit_is_not_called_damaged(monkeypatch):
+    monkeypatch.setattr(readers, "_MOST_AVIF_PIXELS", 100)
+    assert verdict(KINDS["AVIF"]) in (None, ("image-undecodable", "warning", "pillow-refuses"))
 
 
 def test_a_huge_image_is_judged_from_its_header():
