@@ -14,6 +14,11 @@ def attach(shared: mmap) -> None:
     _state = memoryview(shared).cast("q")
 
 
+def is_watched() -> bool:
+    """Whether this process is a worker, whose death its parent survives."""
+    return isinstance(_state.obj, mmap)
+
+
 def beat() -> None:
     """Restart the time-out. Storage does this on every read; call it in other long loops."""
     _state[BEATS] += 1

@@ -31,7 +31,7 @@ class Source:
     def __init__(self, file: File, codec: str | None, *, headers_only: bool) -> None:
         self._file = file
         self._pieces = compression.decompress(file, codec) if codec else None
-        self._ahead = BATCH_BYTES if storage.is_url(file.path) else HEADER_READ if headers_only else DATA_READ
+        self._ahead = HEADER_READ if headers_only and not storage.is_url(file.path) else BATCH_BYTES
         self._start = 0
         self._window = memoryview(b"")
         # Why a compressed file's content ended early, once that is known.

@@ -46,6 +46,11 @@ class File(ABC):
     def _read_into(self, offset: int, target: memoryview) -> None:
         """Fill the target from a range that lay within the file when it was opened."""
 
+    def _range(self, offset: int, size: int) -> Bytes:
+        buffer = np.empty(size, np.uint8)
+        self._read_into(offset, buffer.data)
+        return buffer
+
     def _read_many(self, offsets: list[int], targets: Iterator[memoryview]) -> None:
         for offset, target in zip(offsets, targets, strict=True):
             self._read_into(offset, target)
@@ -61,10 +66,8 @@ class File(ABC):
 
     def array(self, offset: int, size: int) -> Bytes:
         """Bytes from an offset; fewer than `size` only where the file ends."""
-        buffer = np.empty(max(min(size, self.size - offset), 0), np.uint8)
-        if len(buffer):
-            self._read_into(int(offset), buffer.data)
-        return buffer
+        size = min(size, self.size - offset)
+        return self._range(int(offset), int(size)) if size > 0 else np.empty(0, np.uint8)
 
     def read(self, offset: int, size: int) -> bytes:
         return self.array(offset, size).tobytes()
@@ -72,8 +75,10 @@ class File(ABC):
     def gather(self, offsets: Indices, sizes: Indices) -> Blobs:
         """Many ranges, end to end in the order given. Each is cut short where the file ends."""
         sizes = np.maximum(np.minimum(sizes, self.size - offsets), 0)
-        blobs = Blobs.end_to_end(np.empty(sizes.sum(), np.uint8), sizes)
         wanted = np.flatnonzero(sizes)
+        if len(wanted) == 1:
+            return Blobs.end_to_end(self.array(offsets[wanted[0]], sizes[wanted[0]]), sizes)
+        blobs = Blobs.end_to_end(np.empty(sizes.sum(), np.uint8), sizes)
         wanted = wanted[np.argsort(offsets[wanted])]
         self._read_many(offsets[wanted].tolist(), iter(blobs[wanted]))
         return blobs

@@ -13,7 +13,7 @@ import numpy as np
 
 from dsguard import pulse
 from dsguard.errors import StorageError
-from dsguard.model.columns import MISSING, Blobs
+from dsguard.model.columns import MISSING, Blobs, Bytes
 from dsguard.model.parts import SPAN_BYTES
 from dsguard.storage import readahead
 from dsguard.storage.base import (
@@ -26,6 +26,7 @@ from dsguard.storage.base import (
     failing_as_storage,
     storage_error,
 )
+from dsguard.storage.mapping import mapped
 
 # Loose files are handed on in lots that stay in the processor's cache.
 LOT_BYTES = SPAN_BYTES // 8
@@ -61,6 +62,10 @@ class LocalFile(File):
                 raise StorageError(f"{self.path}: shrank while it was read")
             offset, target = offset + got, target[got:]
         pulse.beat()
+
+    def _range(self, offset: int, size: int) -> Bytes:
+        pages = mapped(self._descriptor, offset, size)
+        return super()._range(offset, size) if pages is None else pages
 
     def _read_many(self, offsets: list[int], targets: Iterator[memoryview]) -> None:
         # The common case is spelled out, since a shuffle comes here once per record.

@@ -182,7 +182,8 @@ def _read_ranges(file: File, offsets: Indices, sizes: Indices) -> Blobs:
     wanted = wanted[np.argsort(offsets[wanted], kind="stable")]
     starts, reached = offsets[wanted], np.maximum.accumulate(offsets[wanted] + sizes[wanted])
     opens = np.ones(len(wanted), bool)
-    opens[1:] = starts[1:] - reached[:-1] > np.minimum(2 * sizes[wanted][1:], _SKIPPABLE)
+    is_dense = len(wanted) and reached[-1] - starts[0] <= 2 * sizes.sum()
+    opens[1:] = not is_dense and starts[1:] - reached[:-1] > np.minimum(2 * sizes[wanted][1:], _SKIPPABLE)
     firsts, groups = starts[opens], np.cumsum(opens) - 1
     loaded = file.gather(firsts, reached[np.roll(opens, -1)] - firsts)
     placed = np.zeros(len(offsets), np.int64)

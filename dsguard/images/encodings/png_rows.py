@@ -1,7 +1,9 @@
 """Whether a PNG frame's stream inflates to exactly its rows, each with a valid filter byte."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
+import deflate
 from isal import igzip_lib
 
 from dsguard.images.terms import DamageError
@@ -11,6 +13,7 @@ _PASSES = ((0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2),
 _ONE_PASS = ((0, 0, 1, 1),)
 _FILTERS = bytes(range(5))
 _STEP = 1 << 20
+_MOST_AT_ONCE = 32 << 20
 
 
 def check_rows(stream: bytes, height: int, width: int, pixel_bits: int, *, interlaced: bool) -> int:
@@ -25,7 +28,7 @@ def check_rows(stream: bytes, height: int, width: int, pixel_bits: int, *, inter
             passes.append(range(size, end, stride))
             size = end
     at = 0
-    for piece in _inflate(stream):
+    for piece in _inflate(stream, size):
         for rows in passes:
             first = rows.start - at if rows.start >= at else (rows.start - at) % rows.step
             if piece[first : max(rows.stop - at, 0) : rows.step].translate(None, _FILTERS):
@@ -38,7 +41,15 @@ def check_rows(stream: bytes, height: int, width: int, pixel_bits: int, *, inter
     return size
 
 
-def _inflate(stream: bytes) -> Iterator[bytes]:
+def _inflate(stream: bytes, size: int) -> Iterable[bytes | bytearray]:
+    """libdeflate is quicker, but needs room for all the rows and does not say what is wrong."""
+    if size <= _MOST_AT_ONCE:
+        with suppress(deflate.DeflateError):
+            return [deflate.zlib_decompress(stream, size)]
+    return _in_pieces(stream)
+
+
+def _in_pieces(stream: bytes) -> Iterator[bytes]:
     """The rows in small pieces, so that neither a large image nor a bomb takes memory."""
     inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
     try:

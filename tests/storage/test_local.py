@@ -1,0 +1,71 @@
+import itertools
+import mmap
+import os
+
+import numpy as np
+import pytest
+
+from dsguard import pulse, storage
+from dsguard.errors import StorageError
+from dsguard.storage import mapping, readahead
+from tests.builders import put
+
+DATA = np.random.default_rng(0).bytes(2 * mapping.LEAST_BYTES)
+
+
+@pytest.fixture
+def in_a_worker(monkeypatch):
+    monkeypatch.setattr(pulse, "_state", memoryview(mmap.mmap(-1, pulse.SIZE)).cast("q"))
+
+
+@pytest.fixture
+def cold(monkeypatch):
+    monkeypatch.setattr(readahead, "_blocks_fetched", itertools.count().__next__)
+
+
+@pytest.fixture
+def file(tmp_path):
+    with storage.open_file(str(put(tmp_path / "a", DATA))) as opened:
+        yield opened
+
+
+def test_only_workers_map(file):
+    assert file.array(0, len(DATA)).flags.owndata
+
+
+def test_a_mapped_range_is_the_same_and_never_reaches_the_file(in_a_worker, file, tmp_path):
+    data = file.array(4099, len(DATA))
+    assert data.tobytes() == DATA[4099:]
+    data[:] = 0
+    del data
+    assert (tmp_path / "a").read_bytes() == DATA
+
+
+def test_a_file_that_has_shrunk_is_a_failed_read(in_a_worker, file):
+    os.truncate(file.path, 100)
+    with pytest.raises(StorageError, match="shrank"):
+        file.array(0, len(DATA))
+
+
+def test_mappings_do_not_use_up_the_descriptors(in_a_worker, file):
+    held = [file.array(0, mapping.LEAST_BYTES) for _ in range(mapping.MOST_OPEN + 1)]
+    assert held[-1].flags.owndata
+
+
+def test_later_reads_are_requested_only_once_one_reaches_the_disk(monkeypatch):
+    requested, fetched = [], [0]
+    monkeypatch.setattr(readahead, "_blocks_fetched", lambda: fetched[0])
+    assert list(readahead.ahead(range(200), requested.append)) == list(range(200))
+    assert requested == []
+    for read in readahead.ahead(range(200), requested.append):
+        fetched[0] += read == 10
+    assert sorted(requested) == list(range(readahead.FIRST_LOOK + readahead.LATER_LOOKS, 200))
+
+
+def test_cold_reads_give_the_same(cold, file, tmp_path):
+    offsets = np.arange(100)[::-1] * 5000
+    assert list(map(bytes, file.gather(offsets, np.full(100, 7)))) == [DATA[at : at + 7] for at in offsets]
+    paths = [str(put(tmp_path / str(number), b"%d" % number)) for number in range(30)]
+    os.mkfifo(tmp_path / "pipe")
+    (lot,) = storage.store("a").read_files([*paths, str(tmp_path / "pipe"), str(tmp_path / "gone")])
+    assert (lot.blobs.texts()[:30], list(lot.errors)) == (list(map(str, range(30))), [30, 31])
