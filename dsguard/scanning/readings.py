@@ -124,7 +124,7 @@ class LooseReading(Reading):
             self._key, [name for index, name in enumerate(stored) if index not in used]
         )
         self._pieces.append((records, join([facts for _, facts in stored.values()]).take(places[records])))
-        return np.setdiff1d(np.arange(len(self._stamps)), records, assume_unique=True)
+        return np.delete(np.arange(len(self._stamps)), records)
 
     def _plan(self, records: Indices) -> None:
         sample = self._loose.names[records[:: -(-len(records) // SIZE_SAMPLES)]].texts()

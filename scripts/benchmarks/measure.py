@@ -48,12 +48,12 @@ class Bench:
         for path in (self.folder / name for name in names):
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
-    def compare(self, work, command, *peers, runs=None):
+    def compare(self, work, command, *peers, runs=None, reads=True):
         """Take turns, so that a drift in the machine's speed hits all alike. Outputs go to `out`."""
         commands = [command, *(peer.command for peer in peers)]
-        # The first run compiles the kernel and fills the page cache.
-        self.run(command)
-        rounds = [[self.run(each) for each in commands] for _ in range(runs or self.runs)]
+        # The first run compiles the kernel, or fills the scan cache.
+        self.run(command, reads)
+        rounds = [[self.run(each, reads) for each in commands] for _ in range(runs or self.runs)]
         own = [each[0] for each in rounds]
         seconds = f"{median(run.seconds for run in own):.2f} s"
         load = f"{max(r.memory for r in own) / 1e6:,.0f} MB | {median(r.parent_share for r in own):.0%}"
@@ -65,13 +65,20 @@ class Bench:
             print(f"| {work} | {seconds} | {theirs} | {ratio:.2f} | {goal} | {load} |", flush=True)
             work, seconds, load = "", "", " | "
 
-    def run(self, command):
+    def inputs_of(self, command):
+        for path in (self.folder / word for word in set(command.split()) & set(os.listdir(self.folder))):
+            yield from filter(Path.is_file, [path, *path.rglob("*")])
+
+    def run(self, command, reads):
         self.remove("out")
         os.sync()
-        if self.cold:
-            for path in filter(Path.is_file, self.folder.rglob("*")):
-                with path.open("rb") as file:
+        # Warm inputs are read anew for each run, since some machines evict idle pages within seconds.
+        for path in self.inputs_of(command) if reads else ():
+            with path.open("rb") as file, open(os.devnull, "wb") as nowhere:
+                if self.cold:
                     os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                while not self.cold and os.sendfile(nowhere.fileno(), file.fileno(), None, 1 << 30):
+                    pass
         environment = os.environ | {"DSGUARD_CACHE_DIR": str(self.folder / "cache")}
         started = time.perf_counter()
         process = psutil.Popen(

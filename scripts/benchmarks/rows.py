@@ -164,10 +164,12 @@ def recheck(bench):
     inputs.image_folder(bench.folder / "one", bench.photos, 1, inputs.tiny_jpeg)
     stat = "find many -type f -size -1 -newer one"
     allowed = Peer("`find` three times, and a start-up", f"{stat}; {stat}; {stat}; dsguard scan one", 1)
-    bench.compare(f"re-check {count:,} images", "dsguard scan many", allowed, runs=7)
+    bench.compare(f"re-check {count:,} images", "dsguard scan many", allowed, runs=7, reads=False)
     inputs.float_hdf5(bench.folder / "a.h5", bench.scaled(20 * GB) // 65536, ROW_64K)
     start_up = Peer("a re-check of one image", "dsguard scan one")
-    bench.compare(f"re-check {20 * bench.scale:g} GB of HDF5", "dsguard scan a.h5", start_up, runs=7)
+    bench.compare(
+        f"re-check {20 * bench.scale:g} GB of HDF5", "dsguard scan a.h5", start_up, runs=7, reads=False
+    )
 
 
 GROUPS = {
