@@ -1,18 +1,21 @@
 """Object storage, and whatever else fsspec reaches. Retries and paging are the client library's."""
 
+import inspect
 import os
+import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any, TypeVar
 
 import fsspec
 import numpy as np
 
 from dsguard import pulse
-from dsguard.errors import MissingFileError, StorageError, UsageError, missing_extra
+from dsguard.errors import DsguardError, MissingFileError, StorageError, UsageError, missing_extra
 from dsguard.model.columns import Blobs
 from dsguard.storage.base import File, Kind, Listing, Loaded, Stamp, Store, failing_as_storage
 
@@ -22,26 +25,70 @@ REQUEST_BYTES = 8 << 20
 GAP_BYTES = 256 << 10
 # For this many files in one folder, one listing is cheaper than a request each.
 LIST_FROM = 16
-VERSION_KEYS = ("ETag", "etag", "VersionId", "generation", "mtime")
+VERSION_KEYS = ("ETag", "etag", "VersionId", "generation")
+NEVER = 2**63 - 1
 
-_requests = ThreadPoolExecutor(REQUESTS_IN_FLIGHT)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-def _failing(path: str) -> AbstractContextManager[None]:
-    # Client libraries raise types of their own for a lost connection or a refused key.
-    return failing_as_storage(path, Exception)
+@cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(REQUESTS_IN_FLIGHT)
+
+
+def _concurrently(request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    return list(_threads(os.getpid()).map(request, items))
+
+
+@contextmanager
+def _failing(path: str) -> Iterator[None]:
+    """Client libraries raise types of their own, whose text may hold credentials, so none is chained."""
+    try:
+        yield
+    except DsguardError:
+        raise
+    except Exception as error:
+        raise _explained(path, error) from None
+
+
+def _explained(path: str, error: BaseException) -> StorageError:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        # Over HTTP, fsspec calls every failure "not found", a lost connection and a 503 included.
+        cause = error.__cause__ if path.startswith("http") else None
+        if "bucket does not exist" in str(error):
+            return MissingFileError(f"{path}: no such bucket")
+        if cause is None or getattr(cause, "status", None) in (404, 410):
+            return MissingFileError(f"{path}: no such file")
+        error = cause
+    reason = str(getattr(error, "strerror", None) or error) or type(error).__name__
+    if isinstance(error, PermissionError) or "credentials" in reason:
+        reason = f"{reason.rstrip('.')}; check the credentials and what they may access"
+    return StorageError(f"{path}: {_without_secrets(reason)}")
+
+
+def _without_secrets(words: str) -> str:
+    """Errors quote the endpoint, signed links that a server redirected to, and malformed keys."""
+    for name, value in os.environ.items():
+        if re.search("SECRET|TOKEN|PASSWORD|_KEY", name) and len(value.strip()) >= 8:
+            words = words.replace(value.strip(), "...")
+    return re.sub(r"""(?<=://)[^/\s]*@|\?[^\s'"]*=[^\s'"]*""", "", words)
 
 
 class RemoteFile(File):
-    def __init__(self, system: Any, path: str) -> None:
+    def __init__(self, system: Callable[[str], Any], path: str) -> None:
         self._system = system
         self.path = path
         with _failing(path):
-            self.size = int(system.size(path))
+            size = system(path).size(path)
+        if size is None:
+            raise StorageError(f"{path}: the server does not give its size; download it first")
+        self.size = int(size)
 
     def _fetch(self, start: int, stop: int) -> bytes:
         with _failing(self.path):
-            data: bytes = self._system.cat_file(self.path, start=start, end=stop)
+            data: bytes = self._system(self.path).cat_file(self.path, start=start, end=stop)
         if len(data) != stop - start:
             raise StorageError(f"{self.path}: asked for {stop - start:,} bytes and got {len(data):,}")
         pulse.beat()
@@ -52,7 +99,7 @@ class RemoteFile(File):
             piece = target[start : start + REQUEST_BYTES]
             piece[:] = self._fetch(offset + start, offset + start + len(piece))
 
-        list(_requests.map(fill, range(0, len(target), REQUEST_BYTES)))
+        _concurrently(fill, range(0, len(target), REQUEST_BYTES))
 
     def _read_many(self, offsets: list[int], targets: Iterator[memoryview]) -> None:
         groups: list[list[tuple[int, memoryview]]] = []
@@ -69,7 +116,7 @@ class RemoteFile(File):
             for offset, target in group:
                 target[:] = data[offset - start : offset - start + len(target)]
 
-        list(_requests.map(fill, groups))
+        _concurrently(fill, groups)
 
     def close(self) -> None:
         pass
@@ -78,11 +125,27 @@ class RemoteFile(File):
 class RemoteStore(Store):
     def __init__(self, protocol: str) -> None:
         try:
-            # A remembered listing would hide a change, and with it a changed ETag.
-            self._system = fsspec.filesystem(protocol, use_listings_cache=False)
+            self._class = fsspec.get_filesystem_class(protocol)
         except (ImportError, ValueError) as error:
-            reason = missing_extra("s3") if protocol == "s3" else f"cannot be read: {error}"
-            raise UsageError(f"{protocol}:// {reason}") from error
+            reason = missing_extra("s3") if protocol in ("s3", "s3a") else f"cannot be read: {error}"
+            raise UsageError(f"{protocol}:// {reason}") from None
+        self._shared: dict[tuple[int, str], Any] = {}
+        # s3fs would spend a second request on each whole file, to see whether to fetch it in pieces.
+        fetch = getattr(self._class, "_cat_file", self._class.cat_file)
+        self._whole = (
+            {"max_concurrency": 1} if "max_concurrency" in inspect.signature(fetch).parameters else {}
+        )
+
+    def _system(self, path: str) -> Any:
+        """The client for a URL's host. None survives a fork, and only async ones serve several threads."""
+        host = "/".join(path.split("/")[:3])
+        system = self._shared.get((os.getpid(), host))
+        if system is None:
+            # A remembered listing would hide a change, and with it a changed ETag.
+            system = self._class(**self._class._get_kwargs_from_urls(host), use_listings_cache=False)
+            if system.async_impl:
+                self._shared[os.getpid(), host] = system
+        return system
 
     def open(self, path: str) -> File:
         return RemoteFile(self._system, path)
@@ -91,9 +154,9 @@ class RemoteStore(Store):
         def load(path: str) -> tuple[bytes | None, int, StorageError | None]:
             try:
                 with _failing(path):
-                    size = self._system.size(path) if head else 0
-                    cut = {"start": 0, "end": head} if head and size > head else {}
-                    data = self._system.cat_file(path, **cut)
+                    size = self._system(path).size(path) if head else 0
+                    cut = {"start": 0, "end": head} if head and size > head else self._whole
+                    data = self._system(path).cat_file(path, **cut)
             except StorageError as error:
                 return None, 0, error
             pulse.beat()
@@ -101,12 +164,12 @@ class RemoteStore(Store):
 
         lot = 4 * REQUESTS_IN_FLIGHT
         for first in range(0, len(paths), lot):
-            values, sizes, errors = zip(*_requests.map(load, paths[first : first + lot]), strict=True)
+            values, sizes, errors = zip(*_concurrently(load, paths[first : first + lot]), strict=True)
             yield Loaded(Blobs.of(values), np.array(sizes), {i: e for i, e in enumerate(errors) if e})
 
     def kind(self, path: str) -> Kind | None:
         with suppress(MissingFileError), _failing(path):
-            return "folder" if self._system.info(path)["type"] == "directory" else "file"
+            return "folder" if self._system(path).info(path)["type"] == "directory" else "file"
         return None
 
     def stamps(self, paths: Sequence[str]) -> list[Stamp | None]:
@@ -117,22 +180,22 @@ class RemoteStore(Store):
         for folder, members in by_folder.items():
             if len(members) >= LIST_FROM:
                 with suppress(StorageError), _failing(folder):
-                    for entry in self._system.ls(folder, detail=True):
+                    for entry in self._system(folder).ls(folder, detail=True):
                         details[f"{folder}/{os.path.basename(entry['name'])}"] = entry
                 pulse.beat()
         unlisted = [path for path in paths if path not in details]
-        details |= zip(unlisted, _requests.map(self._detail, unlisted), strict=True)
+        details |= zip(unlisted, _concurrently(self._detail, unlisted), strict=True)
         return [_stamp(details[path]) for path in paths]
 
     def _detail(self, path: str) -> dict[str, Any]:
         with suppress(StorageError), _failing(path):
-            return dict(self._system.info(path))
+            return dict(self._system(path).info(path))
         return {}
 
     def walk(self, folder: str) -> Listing:
         with _failing(folder):
-            names = self._system.find(folder)
-        skipped = len(self._system._strip_protocol(folder).rstrip("/")) + 1
+            names = self._system(folder).find(folder)
+        skipped = len(self._system(folder)._strip_protocol(folder).rstrip("/")) + 1
         # Consoles make an empty object whose name ends in a slash to stand for a folder.
         relative = [name[skipped:] for name in names if name[skipped:]]
         folders = {name[:cut] for name in relative for cut, letter in enumerate(name) if letter == "/"}
@@ -140,7 +203,7 @@ class RemoteStore(Store):
 
     def subfolders(self, folder: str) -> list[str]:
         with _failing(folder):
-            entries = self._system.ls(folder, detail=True)
+            entries = self._system(folder).ls(folder, detail=True)
         return sorted(os.path.basename(e["name"].rstrip("/")) for e in entries if e["type"] == "directory")
 
     def absolute(self, path: str) -> str:
@@ -149,19 +212,24 @@ class RemoteStore(Store):
     def write(self, path: str, data: bytes) -> None:
         with _failing(path):
             self._make_folder_for(path)
-            self._system.pipe_file(path, data)
+            self._system(path).pipe_file(path, data)
 
     def create(self, path: str, data: bytes) -> bool:
         with _failing(path), suppress(FileExistsError):
             self._make_folder_for(path)
-            self._system.pipe_file(path, data, mode="create")
-            return True
+            try:
+                self._system(path).pipe_file(path, data, mode="create")
+                return True
+            except OSError:
+                # Servers word a failed condition in several ways, and s3fs knows only Amazon's.
+                if self.kind(path) is None:
+                    raise
         return False
 
     def _make_folder_for(self, path: str) -> None:
         # An object store has no folders, and asking s3fs for one would create the bucket.
-        if not self._system.async_impl:
-            self._system.makedirs(os.path.dirname(path), exist_ok=True)
+        if not self._system(path).async_impl:
+            self._system(path).makedirs(os.path.dirname(path), exist_ok=True)
 
     @contextmanager
     def staging(self, folder: str, scratch: str, *, durable: bool) -> Iterator[str]:
@@ -169,7 +237,7 @@ class RemoteStore(Store):
             path = f"{folder}/{os.path.relpath(file, stage)}"
             with _failing(path):
                 self._make_folder_for(path)
-                self._system.put_file(file, path)
+                self._system(path).put_file(file, path, callback=fsspec.Callback(hooks={"alive": _beat}))
             pulse.beat()
 
         local = tempfile.gettempdir() if "://" in scratch else scratch
@@ -178,16 +246,24 @@ class RemoteStore(Store):
         with failing_as_storage(local), tempfile.TemporaryDirectory(prefix="dsguard-", dir=local) as stage:
             yield stage
             files = [os.path.join(inner, name) for inner, _, names in os.walk(stage) for name in names]
-            list(_requests.map(upload, files))
+            _concurrently(upload, files)
 
     def remove(self, path: str) -> None:
         with suppress(MissingFileError), _failing(path):
             # One by one, because `rm` takes brackets and stars in a name for a pattern.
-            list(_requests.map(self._system.rm_file, self._system.find(path)))
-            if not self._system.async_impl and self._system.isdir(path):
-                self._system.rm(path, recursive=True)
+            _concurrently(lambda name: self._system(path).rm_file(name), self._system(path).find(path))
+            if not self._system(path).async_impl and self._system(path).isdir(path):
+                self._system(path).rm(path, recursive=True)
+
+
+def _beat(*progress: object) -> None:
+    pulse.beat()
 
 
 def _stamp(detail: dict[str, Any]) -> Stamp | None:
-    version = next((detail[key] for key in VERSION_KEYS if detail.get(key)), None)
-    return None if version is None else Stamp(int(detail["size"]), str(version))
+    if detail.get("size") is None:
+        return None
+    if version := next((detail[key] for key in VERSION_KEYS if detail.get(key)), None):
+        return Stamp(int(detail["size"]), str(version))
+    # A copy can keep a file's time, so a time alone is never enough for the cache.
+    return Stamp(int(detail["size"]), str(detail["mtime"]), NEVER) if detail.get("mtime") else None
