@@ -50,4 +50,5 @@ def unexpected(error: Exception) -> UnfinishedError:
 
 
 def missing_extra(extra: str) -> str:
-    return f"needs the {extra} extra; in a checkout of dsguard, run `pip install '.[{extra}]'`"
+    package = {"parquet": "pyarrow", "s3": "s3fs", "cluster": "distributed"}[extra]
+    return f"needs the {extra} extra; run `pip install {package}`"

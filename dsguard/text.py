@@ -4,7 +4,8 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 
-_DIGITS = re.compile(r"(\d+)", re.ASCII)
+# int() refuses more than 4,300 digits.
+_DIGITS = re.compile(r"(\d{1,4000})", re.ASCII)
 
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:
@@ -39,7 +40,9 @@ def printable(text: str) -> str:
 
 
 def _escape(character: str) -> str:
-    return "".join(f"\\x{byte:02x}" for byte in character.encode("utf-8", "surrogateescape"))
+    # These stand for a file name's undecodable bytes. Other lone surrogates come out of JSON and pickles.
+    errors = "surrogateescape" if "\udc80" <= character <= "\udcff" else "surrogatepass"
+    return "".join(f"\\x{byte:02x}" for byte in character.encode("utf-8", errors))
 
 
 def command(words: Iterable[object]) -> str:

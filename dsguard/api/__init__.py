@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, cast
 
 from dsguard.api import values
@@ -11,6 +11,7 @@ from dsguard.api.settings import scan_options, shard_options
 from dsguard.errors import DsguardError, UsageError
 
 if TYPE_CHECKING:
+    from dsguard.model.options import Options
     from dsguard.model.report import Report
     from dsguard.sharding.result import ShardResult
     from dsguard.sharding.trace import Origin
@@ -32,6 +33,12 @@ class DatasetError(DsguardError):
 
         return as_text(self.report)
 
+    def __repr__(self) -> str:
+        """Task runners log this. The default would spell out every finding."""
+        from dsguard.report.groups import verdict
+
+        return f"DatasetError({': '.join(verdict(self.report))!r})"
+
 
 def scan(paths: Paths, **options: Unpack[ScanKeywords]) -> "Report":
     """Check every dataset under a path, or under several. Faults in the data are reported, not raised.
@@ -40,7 +47,9 @@ def scan(paths: Paths, **options: Unpack[ScanKeywords]) -> "Report":
     """
     from dsguard import scanning
 
-    return scanning.scan(_strings(paths), scan_options(options))
+    named, chosen = _strings(paths), scan_options(options)
+    _require_shared(chosen, named)
+    return scanning.scan(named, chosen)
 
 
 def check(paths: Paths, **options: Unpack[ScanKeywords]) -> "Report":
@@ -59,25 +68,32 @@ def guard(
     def decorate(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
         signature = inspect.signature(function)
         if argument not in signature.parameters:
-            raise UsageError(f"guard: {function.__name__} has no argument named {argument!r}")
+            raise UsageError(
+                f"guard: {getattr(function, '__name__', function)} has no argument named {argument!r}"
+            )
         scan_options(options)
 
-        def check_argument(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        def checked(args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
             bound = signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            check(bound.arguments[argument], **options)
+            paths = bound.arguments.get(argument, signature.parameters[argument].default)
+            if isinstance(paths, Iterator):
+                # Checking would use it up, and the function would get no paths.
+                paths = list(paths)
+                bound.arguments[argument] = iter(paths)
+            check(() if paths is inspect.Parameter.empty else paths, **options)
+            return bound
 
         @functools.wraps(function)
         def guarded(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
-            check_argument(args, kwargs)
-            return function(*args, **kwargs)
+            bound = checked(args, kwargs)
+            return function(*bound.args, **bound.kwargs)
 
         @functools.wraps(function)
         async def guarded_coroutine(*args: Any, **kwargs: Any) -> Any:
             import asyncio
 
-            await asyncio.to_thread(check_argument, args, kwargs)
-            return await cast(Any, function)(*args, **kwargs)
+            bound = await asyncio.to_thread(checked, args, kwargs)
+            return await cast(Any, function)(*bound.args, **bound.kwargs)
 
         return cast(Any, guarded_coroutine) if inspect.iscoroutinefunction(function) else guarded
 
@@ -92,25 +108,47 @@ def shard(sources: Paths, **options: Unpack[ShardKeywords]) -> "ShardResult":
     """
     from dsguard import sharding
 
-    return sharding.shard(_strings(sources), *shard_options(options))
+    named, (chosen, layout) = _strings(sources), shard_options(options)
+    _require_shared(chosen, named, None if layout.dry_run else layout.output)
+    return sharding.shard(named, chosen, layout)
 
 
 def verify(folder: PathLike, against: Paths | None = None, **options: Unpack[RunKeywords]) -> "Report":
     """Check shards against their manifest and, given their source, against each of its records."""
     from dsguard import sharding
 
-    return sharding.verify(_strings(folder)[0], _strings(against or []), scan_options(options))
+    shards, chosen = _string(folder), scan_options(options)
+    sources = [] if against is None else _strings(against)
+    if against is not None and not sources:
+        raise UsageError("`against` names no source; leave it out to check only the manifest")
+    _require_shared(chosen, [shards, *sources])
+    return sharding.verify(shards, sources, chosen)
 
 
 def trace(shard: PathLike, record: int) -> "Origin":
     """Where a shard's record came from. Its position counts from 0 within that shard."""
     from dsguard.sharding.trace import origin_of
 
-    return origin_of(_strings(shard)[0], record)
+    return origin_of(_string(shard), record)
+
+
+def _require_shared(options: "Options", sources: list[str], output: str | None = None) -> None:
+    if options.cluster is not None:
+        from dsguard.workers.cluster import ClusterPool
+
+        with ClusterPool(options.cluster, options.jobs, options.timeout) as pool:
+            pool.require_shared(sources, output)
+
+
+def _string(path: PathLike) -> str:
+    try:
+        return values.string(path)
+    except ValueError:
+        raise UsageError(f"expected one path, not {path!r}") from None
 
 
 def _strings(paths: Paths) -> list[str]:
     try:
-        return list(values.several(values.word)(paths))
+        return list(values.several(values.string)(paths))
     except ValueError:
         raise UsageError(f"expected a path or a list of paths, not {paths!r}") from None

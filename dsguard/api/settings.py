@@ -39,6 +39,8 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "fail_on": values.one_of(lambda: ("error", "warning")),
     "resize": values.sides,
 }
+# A cluster's answers are unpickled, and a settings file may have come with a downloaded dataset.
+UNSTORED = {"cluster", "output", "dry_run", "progress"}
 _SCAN = frozenset(field.name for field in fields(Options))
 _SHARD = frozenset(field.name for field in fields(ShardOptions))
 
@@ -60,9 +62,13 @@ def _read(given: Mapping[str, Any], allowed: Collection[str], file: Path | None 
     for key, value in given.items():
         name = key.lower().replace("-", "_")
         name = "framework" if name == "for" else name
+        if file and name in UNSTORED:
+            raise UsageError(f"{file}: {key} cannot be a setting; give it as an option")
         if name not in allowed:
             place = f"{file}: unknown setting" if file else "unknown option"
             raise UsageError(f"{place} {key}; {values.suggestion(name, allowed)}")
+        if name in chosen:
+            raise UsageError(f"{f'{file}: ' if file else ''}{key} is given twice; keep one spelling")
         try:
             if value is not None:
                 chosen[name] = READERS[name](value)
@@ -70,17 +76,20 @@ def _read(given: Mapping[str, Any], allowed: Collection[str], file: Path | None 
             flag = "--for" if name == "framework" else f"--{name.replace('_', '-')}"
             raise UsageError(f"{f'{file}: {key} =' if file else flag} {value!r}: {error}") from None
     if "root" in chosen and file is not None and "://" not in chosen["root"]:
-        chosen["root"] = os.path.join(file.parent, chosen["root"])
+        chosen["root"] = os.path.join(file.parent, os.path.expanduser(chosen["root"]))
     return chosen
 
 
 def _stored() -> dict[str, Any]:
     """The nearest settings, from the working folder upwards."""
-    here = Path.cwd()
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:
+        raise UsageError("the working folder has been deleted; change to one that exists") from None
     for folder in here, *here.parents:
         for file in folder / "dsguard.toml", folder / "pyproject.toml":
             if os.path.isfile(file) and (table := _table(file)) is not None:
-                return _read(table, (_SCAN | _SHARD) - {"output", "dry_run", "progress"}, file)
+                return _read(table, (_SCAN | _SHARD) - UNSTORED, file)
     return {}
 
 

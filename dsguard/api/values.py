@@ -57,10 +57,16 @@ def flag(value: Any) -> bool:
     return bool(value)
 
 
-def word(value: Any) -> str:
+def string(value: Any) -> str:
     if not isinstance(value, str | bytes | os.PathLike):
         raise ValueError("expected a string")
     return os.fsdecode(value)
+
+
+def word(value: Any) -> str:
+    if not string(value):
+        raise ValueError("is empty; check that its variable is set")
+    return string(value)
 
 
 def several(read: Callable[[Any], str]) -> Callable[[Any], tuple[str, ...]]:

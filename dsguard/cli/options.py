@@ -7,13 +7,21 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+# What a settings file can turn on, the command line must be able to turn off.
+OPPOSITES = {"--no-cache": "--cache"} | {
+    f"--{name}": f"--no-{name}"
+    for name in ("quick", "drop-last", "separate", "shuffle", "stratify", "drop-bad")
+}
+
 
 def option(metavar: str, description: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=description, show_default=False)
 
 
 def switch(name: str, description: str) -> Any:
-    return typer.Option(name, help=description, show_default=False)
+    return typer.Option(
+        f"{name}/{OPPOSITES[name]}" if name in OPPOSITES else name, help=description, show_default=False
+    )
 
 
 Text = str | None
@@ -48,9 +56,8 @@ Json = Annotated[bool, switch("--json", "Print the result as JSON.")]
 
 def keywords(context: typer.Context, *own: str) -> dict[str, Any]:
     """The options that were given, but for the command's `own`, as the library's keyword arguments."""
-    given = {name: value for name, value in context.params.items() if value and name not in own}
-    empty = {name: value for name, value in context.params.items() if value == "" and name not in own}
-    return given | empty | {"progress": sys.stderr.isatty()}
+    given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
+    return {name: given[name] for name in given if name not in own} | {"progress": sys.stderr.isatty()}
 
 
 def finish(output: str | bytes, exit_code: int) -> NoReturn:

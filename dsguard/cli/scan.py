@@ -55,8 +55,8 @@ def scan(
     """
     if json and print0:
         raise dsguard.UsageError("--json and --print0 both use standard output; choose one")
-    if html is not None and (os.path.isdir(html or ".") or not os.path.isdir(os.path.dirname(html) or ".")):
-        raise dsguard.UsageError(f"--html {html}: give a file in a local folder that exists")
+    if html is not None:
+        _require_place_for_page(html)
     report = dsguard.scan(paths, **keywords(context, "paths", "json", "html", "print0"))
     if html is not None:
         from dsguard.report.html import write_html
@@ -67,3 +67,15 @@ def scan(
     from dsguard.report.terminal import as_text
 
     finish(report.to_json() if json else as_text(report, colour=wants_colour()), report.exit_code)
+
+
+def _require_place_for_page(path: str) -> None:
+    """Before the scan, which may take hours."""
+    folder = os.path.dirname(path) or "."
+    if os.path.isdir(path or ".") or not os.path.isdir(folder):
+        raise dsguard.UsageError(f"--html {path}: give a file in a local folder that exists")
+    # `--html train.h5 val.h5`, from someone who takes --html for a switch, must not cost a dataset.
+    if os.path.isfile(path) and os.path.getsize(path) and not path.lower().endswith((".html", ".htm")):
+        raise dsguard.UsageError(f"--html {path}: that file exists; name the page, as in --html report.html")
+    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
+        raise dsguard.UsageError(f"--html {path}: it cannot be written; choose another folder")

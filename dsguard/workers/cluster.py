@@ -5,12 +5,17 @@ process of its own, so a record that crashes a decoder is named just as it is lo
 """
 
 import os
+import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
+from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
-from dsguard.errors import UnfinishedError, UsageError, missing_extra
+from dsguard.errors import DsguardError, UnfinishedError, UsageError, missing_extra
 from dsguard.version import __version__
 from dsguard.workers.base import Lost, Pool, Result, Task
 from dsguard.workers.local import LocalPool
@@ -31,25 +36,62 @@ class ClusterPool(Pool):
         self._timeout = timeout
         try:
             self._client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
+        except OSError as error:
             raise UnfinishedError(f"no Dask scheduler answers: {error}. Check --cluster.") from error
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"--cluster {address}: {error}. Expected tcp://HOST:PORT.") from error
         try:
             self._require_workers(CONNECT_SECONDS)
         except UnfinishedError:
             self.close()
             raise
 
-    def _require_workers(self, seconds: float) -> None:
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
         try:
-            self._client.wait_for_workers(1, timeout=seconds)
-        except OSError as error:
+            yield
+        except DsguardError:
+            raise
+        except Exception as error:
+            if self._client.status != "running" or isinstance(error, OSError | CancelledError):
+                raise UnfinishedError("lost the Dask scheduler. Run this again once it is back.") from error
             raise UnfinishedError(
-                "the Dask cluster has no workers. Start some with `dask worker`."
+                f"the Dask cluster could not run a task: {error.__cause__ or error}. "
+                f"Install dsguard {__version__} on the scheduler and on every worker."
             ) from error
+
+    def _require_workers(self, seconds: float) -> None:
+        with self._failing():
+            try:
+                self._client.wait_for_workers(1, timeout=seconds)
+            except TimeoutError:
+                raise UnfinishedError(
+                    "the Dask cluster has no workers. Start some with `dask worker`."
+                ) from None
+
+    def require_shared(self, sources: Sequence[str], output: str | None) -> None:
+        """Refuse local paths that a worker cannot see: it would call files missing, or keep its shards."""
+        with ExitStack() as stack:
+            proofs = {path: _nearest_existing(path) for path in sources if "://" not in path}
+            if output is not None and "://" not in output:
+                # Any machine has a /tmp, so only a new file shows that the folder is the same one.
+                folder = _nearest_existing(os.path.dirname(os.path.abspath(output)))
+                with suppress(OSError):
+                    marker = stack.enter_context(tempfile.NamedTemporaryFile(prefix=".dsguard-", dir=folder))
+                    proofs[output] = marker.name
+            for path, proof in proofs.items():
+                with self._failing():
+                    seen = self._client.run(os.access, proof, os.F_OK)
+                if blind := [worker for worker in seen if not seen[worker]]:
+                    raise UsageError(
+                        f"{path}: the Dask worker {blind[0]} cannot see it. "
+                        "Use object storage, or a file system that every worker mounts at the same place."
+                    )
 
     @property
     def size(self) -> int:
-        return self._jobs or max(sum(self._client.nthreads().values()), 1)
+        with self._failing():
+            return self._jobs or max(sum(self._client.nthreads().values()), 1)
 
     def map(
         self,
@@ -60,39 +102,52 @@ class ClusterPool(Pool):
         most: int | None = None,
     ) -> Iterator[tuple[int, Result | Lost]]:
         waiting = enumerate(tasks)
-        # A task in reserve for each thread hides the round trip. `most` protects one machine only.
-        window = self._jobs or 2 * self.size
         running: dict[Any, int] = {}
+        finished: SimpleQueue[Any] = SimpleQueue()
         try:
             while True:
-                for position, task in islice(waiting, window - len(running)):
+                # A task in reserve for each thread hides the round trip, and workers come and go.
+                # `most` protects one machine only.
+                window = self._jobs or 2 * self.size
+                for position, task in islice(waiting, max(window - len(running), 0)):
                     job = _Job(function, task, os.getcwd(), self._timeout, patience)
-                    running[self._client.submit(job, key=f"dsguard-{os.urandom(16).hex()}")] = position
+                    with self._failing():
+                        future = self._client.submit(job, key=f"dsguard-{os.urandom(16).hex()}")
+                        future.add_done_callback(finished.put)
+                    running[future] = position
                 if not running:
                     return
-                for future in self._finished(list(running)):
-                    yield running.pop(future), _outcome(future)
+                for future in self._some_of(finished):
+                    yield running.pop(future), self._outcome(future)
         finally:
             for future in running:
                 future.release()
 
-    def _finished(self, futures: list[Any]) -> set[Any]:
+    def _some_of(self, finished: "SimpleQueue[Any]") -> list[Any]:
         while True:
             try:
-                with self._client.as_current():
-                    return set(distributed.wait(futures, self._timeout, "FIRST_COMPLETED").done)
-            except TimeoutError:
+                return [
+                    finished.get(timeout=self._timeout),
+                    *(finished.get() for _ in range(finished.qsize())),
+                ]
+            except Empty:
                 self._require_workers(self._timeout)
+
+    def _outcome(self, future: Any) -> Any:
+        with self._failing():
+            try:
+                return future.result()
+            except distributed.KilledWorker:
+                return Lost("killed", "was lost with its Dask worker")
 
     def close(self) -> None:
         self._client.close()
 
 
-def _outcome(future: Any) -> Any:
-    try:
-        return future.result()
-    except distributed.KilledWorker:
-        return Lost("killed", "was lost with its Dask worker")
+def _nearest_existing(path: str) -> str:
+    """A pattern stands for its folder."""
+    whole = Path(path).absolute()
+    return str(next(place for place in (whole, *whole.parents) if os.path.exists(place)))
 
 
 class _Job:
@@ -100,7 +155,7 @@ class _Job:
 
     def __init__(self, function: Any, task: Any, folder: str, timeout: float, patience: float) -> None:
         self.function, self.task, self.patience = function, task, patience
-        self.setting = folder, timeout
+        self.folder, self.timeout = folder, timeout
         self.version = __version__
 
     def __call__(self) -> Any:
@@ -108,11 +163,13 @@ class _Job:
             raise UsageError(
                 f"a Dask worker has dsguard {__version__}, not {self.version}. Install the same."
             )
-        if getattr(_thread, "setting", None) != self.setting:
+        # Relative paths start from the client's folder, which a job on object storage does not need.
+        folder = self.folder if os.path.isdir(self.folder) else "/"
+        # A child that waits for the next job would stay in a folder that has since been replaced.
+        setting = folder, os.stat(folder).st_ino, self.timeout
+        if getattr(_thread, "setting", None) != setting:
             if hasattr(_thread, "pool"):
                 _thread.pool.close()
-            folder, timeout = _thread.setting = self.setting
-            # Relative paths start from the client's folder, which a job on object storage does not need.
-            _thread.pool = LocalPool(1, timeout, folder if os.path.isdir(folder) else None)
+            _thread.pool, _thread.setting = LocalPool(1, self.timeout, folder), setting
         ((_, result),) = _thread.pool.map(self.function, [self.task], patience=self.patience)
         return result
