@@ -25,9 +25,9 @@ LIBRARIES = (
     "deflate", "h5py", "hdf5plugin", "isal", "lmdb", "msgpack", "numba", "numpy", "opencv", "pillow",
     "protobuf", "pyarrow", "simplejpeg", "xxhash",
 )  # fmt: skip
+NO_DAMAGE = ("BUSY", "CANTOPEN", "FULL", "IOERR", "LOCKED", "PERM", "READONLY", "TOOBIG")
 SCHEMA = """
     PRAGMA auto_vacuum = FULL;
-    PRAGMA synchronous = OFF;
     CREATE TABLE IF NOT EXISTS entries (
         key BLOB, name BLOB, used INTEGER, size INTEGER, seal BLOB, value BLOB, PRIMARY KEY (key, name)
     );
@@ -41,13 +41,14 @@ class Cache:
         self.enabled = enabled
         self._writes: list[tuple[str, tuple[Any, ...]]] = []
         self._flushed = time.monotonic()
-        self._grown = False
 
     @cached_property
     def _file(self) -> Path:
         from platformdirs import user_cache_dir
 
-        return Path(os.environ.get("DSGUARD_CACHE_DIR") or user_cache_dir("dsguard")) / "scans.sqlite"
+        folder = os.environ.get("DSGUARD_CACHE_DIR") or user_cache_dir("dsguard")
+        # This raises for a user with no home, who would otherwise get a folder named ~.
+        return Path(folder).expanduser() / "scans.sqlite"
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
@@ -57,12 +58,16 @@ class Cache:
         if self._file.stat().st_uid != os.getuid():
             raise PermissionError
         database = sqlite3.connect(self._file, timeout=LOCK_SECONDS)
-        database.executescript(SCHEMA)
+        # The first pragma takes the write lock, for which ranks that only read should not queue.
+        if not database.execute("SELECT 1 FROM sqlite_master").fetchall():
+            database.executescript(SCHEMA)
+        database.execute("PRAGMA synchronous = OFF")
         return database
 
     def stay_out_of(self, folder: str) -> None:
-        if self.enabled and self._file.resolve().is_relative_to(os.path.realpath(folder)):
-            self.enabled = False
+        with self._tolerant():
+            if self.enabled and self._file.resolve().is_relative_to(os.path.realpath(folder)):
+                self.enabled = False
 
     def get(self, key: object) -> Any:
         return self.get_all(key).get(b"")
@@ -88,7 +93,6 @@ class Cache:
         if self.enabled:
             hashed, data = _hash(key), pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
             row = hashed, name, int(time.time()), len(data), _seal(hashed, name, data), data
-            self._grown = True
             self._write("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)", *row)
 
     def forget(self, key: object, names: Iterable[bytes]) -> None:
@@ -97,9 +101,6 @@ class Cache:
 
     def close(self) -> None:
         self._flush()
-        if self.enabled and self._grown:
-            with self._tolerant():
-                self._trim()
         if "_database" in vars(self):
             self._database.close()
 
@@ -112,31 +113,34 @@ class Cache:
     def _flush(self) -> None:
         writes, self._writes, self._flushed = self._writes, [], time.monotonic()
         if self.enabled and writes:
-            with self._tolerant(), self._database as database:
-                for statement, parameters in writes:
-                    database.execute(statement, parameters)
+            with self._tolerant():
+                with self._database as database:
+                    for statement, parameters in writes:
+                        database.execute(statement, parameters)
+                self._trim()
 
     def _trim(self) -> None:
-        if self._file.stat().st_size > MAX_BYTES:
+        size = self._file.stat().st_size
+        if size > MAX_BYTES:
             with self._database as database:
+                # By share, since half-empty pages can make the file twice as large as its values.
                 database.execute(
                     """DELETE FROM entries WHERE rowid IN (SELECT rowid FROM (
                         SELECT rowid, sum(size + 200) OVER (ORDER BY used DESC, rowid DESC) AS newer
                         FROM entries
-                    ) WHERE newer > ?)""",
-                    [MAX_BYTES * 3 // 4],
+                    ) WHERE newer > ? * (SELECT sum(size + 200) FROM entries))""",
+                    [0.75 * MAX_BYTES / size],
                 )
 
     @contextmanager
     def _tolerant(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError, TypeError, UnicodeError) as error:
+        except (OSError, OverflowError, RuntimeError):
             self.enabled = False
-            passing = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_READONLY", "SQLITE_IOERR", "SQLITE_CANTOPEN")
-            if not isinstance(error, OSError) and not getattr(error, "sqlite_errorname", "").startswith(
-                passing
-            ):
+        except (sqlite3.Error, TypeError, UnicodeError) as error:
+            self.enabled = False
+            if not getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_").startswith(NO_DAMAGE):
                 # It is damaged. The next scan starts a new one.
                 with suppress(OSError):
                     self._file.unlink()
@@ -155,7 +159,8 @@ def _seal(key: bytes, name: bytes, value: bytes) -> bytes:
 def _software() -> bytes:
     """What results depend on besides the data. Source files count, since a git install keeps its version."""
     package = Path(__file__).parent.parent
-    sources = sorted((str(file), file.stat().st_mtime_ns) for file in package.rglob("*.py"))
+    # By content: reproducible builds give every file of every version the same time.
+    sources = [xxh3_128_digest(file.read_bytes()) for file in sorted(package.rglob("[!.]*.py"))]
     # The names of the metadata folders hold the versions; importlib.metadata would double the start-up time.
     installed = sorted(
         name
