@@ -13,7 +13,7 @@ from dsguard.rules.scene import framework_of
 from dsguard.text import plural
 
 MOST_BARS = 12
-MOST_COLUMNS = 64
+FEWEST_COLUMNS, MOST_COLUMNS = 8, 64
 COLOURS = 8
 LONGEST_LABEL = 40
 
@@ -37,9 +37,9 @@ class Mix:
 def charts(dataset: Dataset, options: Options) -> list[Bars | Mix]:
     found: list[Bars | Mix | None] = [_classes(dataset), _sizes(dataset), _steps(dataset, options)]
     if grouped := _label_groups(dataset):
-        edges = np.linspace(0, dataset.records, min(max(dataset.records // 25, 1), MOST_COLUMNS) + 1).astype(
-            int
-        )
+        # Too few columns would show a small sorted dataset as well mixed.
+        columns = min(max(dataset.records // 25, FEWEST_COLUMNS), MOST_COLUMNS, dataset.records)
+        edges = np.linspace(0, dataset.records, columns + 1).astype(int)
         found.append(_mix("Label mix along the dataset", edges, "records", *grouped))
         if len(dataset.parts) > 1:
             step = -(-len(dataset.parts) // MOST_COLUMNS)
@@ -55,7 +55,11 @@ def _class_labels(dataset: Dataset) -> Array | None:
 
 
 def _class_name(dataset: Dataset, label: float) -> str:
-    return dataset.classes[int(label)][:LONGEST_LABEL] if 0 <= label < len(dataset.classes) else f"{label:g}"
+    if label % 1:
+        return f"{label:g}"
+    return (
+        dataset.classes[int(label)][:LONGEST_LABEL] if 0 <= label < len(dataset.classes) else f"{label:.0f}"
+    )
 
 
 def _classes(dataset: Dataset) -> Bars | None:
