@@ -73,27 +73,28 @@ def guard(
             )
         scan_options(options)
 
-        def checked(args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
+        def checked(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
             bound = signature.bind(*args, **kwargs)
             paths = bound.arguments.get(argument, signature.parameters[argument].default)
             if isinstance(paths, Iterator):
                 # Checking would use it up, and the function would get no paths.
                 paths = list(paths)
                 bound.arguments[argument] = iter(paths)
+                args, kwargs = bound.args, bound.kwargs
             check(() if paths is inspect.Parameter.empty else paths, **options)
-            return bound
+            return args, kwargs
 
         @functools.wraps(function)
         def guarded(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
-            bound = checked(args, kwargs)
-            return function(*bound.args, **bound.kwargs)
+            args, kwargs = checked(args, kwargs)
+            return function(*args, **kwargs)
 
         @functools.wraps(function)
         async def guarded_coroutine(*args: Any, **kwargs: Any) -> Any:
             import asyncio
 
-            bound = await asyncio.to_thread(checked, args, kwargs)
-            return await cast(Any, function)(*bound.args, **bound.kwargs)
+            args, kwargs = await asyncio.to_thread(checked, args, kwargs)
+            return await cast(Any, function)(*args, **kwargs)
 
         return cast(Any, guarded_coroutine) if inspect.iscoroutinefunction(function) else guarded
 

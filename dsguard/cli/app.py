@@ -30,7 +30,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in scan, shard, verify, fix, explain, trace:
-    app.command()(command)
+    # Left to itself, the list of commands cuts a summary short.
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0].partition(". ")[0].rstrip(".") + ".")(
+        command
+    )
 
 
 def _show_version(asked: bool) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from xxhash import xxh3_128_digest
 
-from dsguard.version import __version__
+from dsguard.fingerprint import fingerprint
 
 MAX_BYTES = 2 << 30
 FLUSH_SECONDS = 1.0
@@ -157,10 +157,7 @@ def _seal(key: bytes, name: bytes, value: bytes) -> bytes:
 
 @cache
 def _software() -> bytes:
-    """What results depend on besides the data. Source files count, since a git install keeps its version."""
-    package = Path(__file__).parent.parent
-    # By content: reproducible builds give every file of every version the same time.
-    sources = [xxh3_128_digest(file.read_bytes()) for file in sorted(package.rglob("[!.]*.py"))]
+    """What results depend on besides the data."""
     # The names of the metadata folders hold the versions; importlib.metadata would double the start-up time.
     installed = sorted(
         name
@@ -169,4 +166,4 @@ def _software() -> bytes:
         for name in os.listdir(folder)
         if name.endswith("-info") and name.lower().startswith(LIBRARIES)
     )
-    return xxh3_128_digest(ascii((__version__, sys.version, sources, installed)).encode())
+    return xxh3_128_digest(ascii((fingerprint(), sys.version, installed)).encode())

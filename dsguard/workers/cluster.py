@@ -16,7 +16,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from dsguard.errors import DsguardError, UnfinishedError, UsageError, missing_extra
-from dsguard.version import __version__
+from dsguard.fingerprint import fingerprint
 from dsguard.workers.base import Lost, Pool, Result, Task
 from dsguard.workers.local import LocalPool
 
@@ -53,11 +53,13 @@ class ClusterPool(Pool):
         except DsguardError:
             raise
         except Exception as error:
-            if self._client.status != "running" or isinstance(error, OSError | CancelledError):
+            if self._client.status != "running" or isinstance(
+                error, CancelledError | distributed.comm.CommClosedError
+            ):
                 raise UnfinishedError("lost the Dask scheduler. Run this again once it is back.") from error
             raise UnfinishedError(
                 f"the Dask cluster could not run a task: {error.__cause__ or error}. "
-                f"Install dsguard {__version__} on the scheduler and on every worker."
+                "The scheduler and every worker need the same dsguard as this machine."
             ) from error
 
     def _require_workers(self, seconds: float) -> None:
@@ -156,12 +158,12 @@ class _Job:
     def __init__(self, function: Any, task: Any, folder: str, timeout: float, patience: float) -> None:
         self.function, self.task, self.patience = function, task, patience
         self.folder, self.timeout = folder, timeout
-        self.version = __version__
+        self.version = fingerprint()
 
     def __call__(self) -> Any:
-        if self.version != __version__:
+        if self.version != fingerprint():
             raise UsageError(
-                f"a Dask worker has dsguard {__version__}, not {self.version}. Install the same."
+                f"a Dask worker has dsguard {fingerprint()}, not {self.version}. Install the same."
             )
         # Relative paths start from the client's folder, which a job on object storage does not need.
         folder = self.folder if os.path.isdir(self.folder) else "/"

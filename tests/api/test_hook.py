@@ -22,6 +22,7 @@ def test_check_raises_an_error_that_reads_well_and_survives_pickling(faulty):
     error = pickle.loads(pickle.dumps(caught.value))
     assert "image-undecodable" in str(error)
     assert f"dsguard fix {faulty}" in str(error)
+    assert repr(error) == "DatasetError('FAILED: 1 error. Checked 4 records.')"
     report = error.report
     assert (report.bad_records(), report.good_records(), report.bad_keys()) == (
         [2],
@@ -82,3 +83,16 @@ assert not {{"cv2", "numba", "simplejpeg"}} & set(sys.modules)
 """
     run = subprocess.run([sys.executable, put(tmp_path / "host.py", script)], capture_output=True, text=True)
     assert (run.stderr, run.stdout) == ("", "[2]\n" * 3)
+
+
+def test_guard_leaves_the_function_its_iterator(tmp_path):
+    healthy = image_folder(tmp_path / "healthy", 2)
+    ingest = dsguard.guard("paths")(lambda paths: list(paths))
+    assert ingest(tmp_path.glob("healthy")) == [healthy]
+
+
+def test_verify_never_passes_on_less_than_it_was_given(tmp_path):
+    with pytest.raises(dsguard.UsageError, match="names no source"):
+        dsguard.verify(tmp_path, against=[])
+    with pytest.raises(dsguard.UsageError, match="one path"):
+        dsguard.verify([tmp_path, tmp_path])

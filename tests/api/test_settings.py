@@ -2,7 +2,7 @@ import pytest
 
 from dsguard import UsageError
 from dsguard.api.settings import scan_options, shard_options
-from tests.builders import put
+from tests.builders import cut, image, put
 
 
 @pytest.fixture(autouse=True)
@@ -68,9 +68,17 @@ def test_settings_apply_and_options_override_them(tmp_path, name, head):
         ("exlude = []", "unknown setting exlude; did you mean exclude"),
         ("crop = ", "line 1|end of"),
         ("crop = -1", "crop = -1"),
+        ('cluster = "tcp://127.0.0.1:1"', "cannot be a setting"),
+        ("batch_size = 1\nbatch-size = 2", "given twice"),
     ],
 )
 def test_bad_settings_name_their_file(tmp_path, content, words):
     put(tmp_path / "dsguard.toml", content)
     with pytest.raises(UsageError, match=rf"dsguard\.toml: .*({words})"):
         scan_options({})
+
+
+def test_the_command_line_turns_a_setting_off(tmp_path, cli):
+    put(tmp_path / "dsguard.toml", "quick = true")
+    put(tmp_path / "photos/a.jpg", cut(image(1)))
+    assert cli("scan", "photos", "--no-quick").returncode == 1

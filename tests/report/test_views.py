@@ -10,6 +10,7 @@ from PIL import Image
 import dsguard
 from dsguard.report.html import as_html
 from dsguard.report.terminal import as_text
+from dsguard.text import printable
 from tests.builders import cut, image, image_folder, put
 
 TRICK = '<img src=x onerror="document.title=1">{{ 7*7 }}'
@@ -80,3 +81,13 @@ def test_a_browser_shows_it_and_runs_nothing(report, cli, tmp_path):
     assert "<title>FAILED: dsguard report</title>" in shown.stdout
     assert Page(shown.stdout).sources == Page((tmp_path / "report.html").read_text()).sources
     assert len(Image.open(tmp_path / "page.png").getcolors(1 << 24)) > 500
+
+
+def test_the_page_never_takes_the_place_of_data(cli, tmp_path):
+    precious = put(tmp_path / "train.h5", b"data")
+    assert cli("scan", "--html", "train.h5", image_folder(tmp_path / "val", 2)).returncode == 2
+    assert precious.read_bytes() == b"data"
+
+
+def test_a_lone_surrogate_is_shown_as_escapes():
+    assert printable("\ud800\udcff") == r"\xed\xa0\x80\xff"

@@ -113,3 +113,12 @@ def test_its_size_is_bounded(private_cache, monkeypatch):
     opened = Cache(enabled=True)
     assert (opened.get(0), len(opened.get(29))) == (None, 50_000)
     opened.close()
+
+
+def test_it_is_bounded_when_its_pages_are_half_empty(private_cache, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_BYTES", 300_000)
+    opened = Cache(enabled=True)
+    for key in range(95):
+        opened.put(key, os.urandom(2100))
+    opened.close()
+    assert (private_cache / "scans.sqlite").stat().st_size <= 300_000

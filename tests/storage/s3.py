@@ -3,8 +3,9 @@
 import threading
 import uuid
 
-import boto3
 import s3fs
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.s3.models import s3_backends
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
@@ -17,13 +18,15 @@ class Bucket:
     def __init__(self, endpoint):
         self.name = f"test-{uuid.uuid4().hex[:12]}"
         self.url = f"s3://{self.name}"
-        self.client = boto3.client("s3", endpoint_url=endpoint)
-        self.client.create_bucket(Bucket=self.name)
+        self.endpoint = endpoint
+        # Straight into the server's memory, which is far quicker than a request for each object.
+        self._backend = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
+        self._objects = self._backend.create_bucket(self.name, "us-east-1").keys
         # From a request's method and path to the HTTP status that it should fail with, or None.
         self.fail = lambda method, path: None
 
     def put(self, key, data):
-        self.client.put_object(Bucket=self.name, Key=key, Body=data)
+        self._backend.put_object(self.name, key, data)
 
     def upload(self, folder, prefix):
         for path in filter(lambda path: path.is_file(), folder.rglob("*")):
@@ -31,15 +34,12 @@ class Bucket:
         return f"{self.url}/{prefix}"
 
     def keys(self, prefix):
-        listing = self.client.list_objects_v2(Bucket=self.name, Prefix=prefix + "/")
-        return [entry["Key"].removeprefix(prefix + "/") for entry in listing.get("Contents", [])]
+        return sorted(key.removeprefix(prefix + "/") for key in self._objects if key.startswith(prefix + "/"))
 
     def download(self, prefix, folder):
         for key in self.keys(prefix):
             (folder / key).parent.mkdir(parents=True, exist_ok=True)
-            (folder / key).write_bytes(
-                self.client.get_object(Bucket=self.name, Key=f"{prefix}/{key}")["Body"].read()
-            )
+            (folder / key).write_bytes(self._objects[f"{prefix}/{key}"].value)
         return folder
 
 
@@ -56,7 +56,7 @@ def serve(monkeypatch):
         return [f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode()]
 
     server = make_server("127.0.0.1", 0, application, threaded=True)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
     endpoint = f"http://127.0.0.1:{server.server_port}"
     settings = {
         "AWS_ENDPOINT_URL": endpoint,

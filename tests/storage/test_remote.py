@@ -1,33 +1,79 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import dsguard
-from dsguard import UnfinishedError, UsageError
+from dsguard import UnfinishedError, UsageError, storage
+from dsguard.errors import MissingFileError, StorageError
 from dsguard.sharding import order
 from tests.builders import cut, found, image, image_folder, numbered_hdf5, put, row_numbers
 from tests.storage.s3 import SECRET
 
 
+@pytest.fixture(autouse=True)
+def one_worker(tmp_path, monkeypatch):
+    """Each further worker spends a second on loading the S3 client."""
+    put(tmp_path / "dsguard.toml", "jobs = 1")
+    monkeypatch.chdir(tmp_path)
+
+
 def test_every_format_gives_the_findings_that_it_gives_locally(bucket, tmp_path):
-    photos = image_folder(tmp_path / "data/photos")
+    photos = image_folder(tmp_path / "data/photos", 4)
     put(photos / "dog/003.jpg", cut(image(3)))
     for target in "hdf5", "lmdb", "recordio", "webdataset", "tfrecord", "parquet", "list":
         dsguard.shard(photos, to=target, output=tmp_path / "data" / target)
     url = bucket.upload(tmp_path / "data", "data")
     local, remote = dsguard.scan(tmp_path / "data"), dsguard.scan(url)
-    assert found(remote, "error") == found(local, "error") == [("image-undecodable", 7)] * 8
-    assert dsguard.scan(url).cached == 8 * 12
+    assert found(remote, "error") == found(local, "error") == [("image-undecodable", 3)] * 8
+    assert dsguard.scan(url).cached == 8 * 4
 
 
 def test_a_listing_of_several_pages_and_a_changed_etag(bucket):
-    for index in range(1003):
-        bucket.put(f"many/{index:04}.png", b"" if index == 1001 else image(index, "PNG", 2, 2))
-    assert found(dsguard.scan(f"{bucket.url}/many")) == [("image-undecodable", 1001)]
-    bucket.put("many/0007.png", bytes(len(image(7, "PNG", 2, 2))))
-    report = dsguard.scan(f"{bucket.url}/many")
-    assert (report.bad_records(), report.cached) == ([7, 1001], 1002)
+    for index in range(1000):
+        bucket.put(f"many/{index}.tmp", b"")
+    for index in range(16):
+        bucket.put(f"many/z{index:02}.png", b"" if index == 15 else image(index, "PNG", 2, 2))
+    assert found(dsguard.scan(f"{bucket.url}/many", exclude="*.tmp")) == [("image-undecodable", 15)]
+    bucket.put("many/z07.png", bytes(len(image(7, "PNG", 2, 2))))
+    report = dsguard.scan(f"{bucket.url}/many", exclude="*.tmp")
+    assert (report.bad_records(), report.cached) == ([7, 15], 15)
+
+
+def test_a_forked_host_can_still_read(bucket):
+    bucket.put("a", b"data")
+    script = f"""
+import os, signal
+from dsguard import storage
+storage.read_bytes("{bucket.url}/a")
+if os.fork() == 0:
+    signal.alarm(30)
+    os.write(1, storage.read_bytes("{bucket.url}/a"))
+    os._exit(0)
+os.wait()
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stdout == b"data"
+
+
+@pytest.mark.parametrize(("status", "kind"), [(404, MissingFileError), (503, StorageError)])
+def test_over_http_only_a_404_is_a_missing_file(bucket, status, kind):
+    bucket.fail = lambda method, path: status
+    with pytest.raises(StorageError) as caught:
+        storage.read_bytes(f"{bucket.endpoint}/a.jpg")
+    assert caught.type is kind
+
+
+def test_errors_quote_no_credentials(bucket, monkeypatch):
+    def refuse(*arguments, **options):
+        raise ValueError(f"bad key {SECRET} for http://me:hunter2@127.0.0.1/a?Signature=abc")
+
+    monkeypatch.setattr("s3fs.S3FileSystem._info", refuse)
+    with pytest.raises(StorageError) as caught:
+        storage.read_bytes(f"{bucket.url}/a")
+    assert str(caught.value) == f"{bucket.url}/a: bad key ... for http://127.0.0.1/a"
+    assert caught.value.__cause__ is None
 
 
 def test_a_passing_failure_is_retried_and_a_lasting_one_is_unchecked(bucket, tmp_path, cli):

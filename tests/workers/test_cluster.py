@@ -1,6 +1,7 @@
 """A real Dask scheduler with two worker processes, on loopback."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 import dsguard
+from dsguard.workers.cluster import ClusterPool
 from tests.builders import found, numbered_hdf5, snapshot
 from tests.scanning.test_crashes import DECODER, poisoned
 
@@ -22,13 +24,20 @@ KILL_A_DASK_WORKER = """
         return opener(path, *args, **options)
     os.open = deadly
 """
+# To the workers, one folder is not mounted.
+HIDE_A_FOLDER = """
+import os, posix
+access = posix.access
+os.access = posix.access = lambda path, *args, **options: "unmounted" not in str(path) and access(path, *args, **options)
+"""
 
 
 @pytest.fixture
-def cluster(tmp_path_factory, sabotage):
+def cluster(tmp_path_factory, sabotage, monkeypatch):
     folder = tmp_path_factory.mktemp("dask")
     armed, file = folder / "armed", folder / "scheduler.json"
-    sabotage(DECODER.format(fault="os.abort()") + KILL_A_DASK_WORKER.format(armed=str(armed)))
+    sabotage(DECODER.format(fault="os.abort()") + KILL_A_DASK_WORKER.format(armed=str(armed)) + HIDE_A_FOLDER)
+    monkeypatch.setenv("PYTHONPATH", os.path.dirname(dsguard.__path__[0]), prepend=os.pathsep)
     common = [
         "--host",
         "127.0.0.1",
@@ -46,18 +55,18 @@ def cluster(tmp_path_factory, sabotage):
             stack.callback(process.kill)
             return process
 
-        start("scheduler", "--port", "0")
+        scheduler = start("scheduler", "--port", "0")
         workers = [
             start("worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder) for _ in range(2)
         ]
         deadline = time.monotonic() + 60
         while not (file.exists() and file.read_text().endswith("}")) and time.monotonic() < deadline:
             time.sleep(0.1)
-        yield json.loads(file.read_text())["address"], armed, workers
+        yield json.loads(file.read_text())["address"], armed, workers, scheduler
 
 
 def test_results_equal_a_local_runs_through_crashes_and_a_lost_worker(bucket, cluster, tmp_path, monkeypatch):
-    address, armed, workers = cluster
+    address, armed, workers, scheduler = cluster
     monkeypatch.chdir(tmp_path)
     poisoned(tmp_path / "data/photos")
     for index in range(4):
@@ -67,7 +76,7 @@ def test_results_equal_a_local_runs_through_crashes_and_a_lost_worker(bucket, cl
     assert report.to_json() == dsguard.scan("data", no_cache=True).to_json()
 
     options = {"shards": 3, "shuffle": True, "no_cache": True}
-    dsguard.shard("data/rows", output="local", **options)
+    local = dsguard.shard("data/rows", output="local", **options)
     armed.touch()
     dsguard.shard("data/rows", output="spread", cluster=address, **options)
     assert sorted(worker.poll() is None for worker in workers) == [False, True]
@@ -77,5 +86,19 @@ def test_results_equal_a_local_runs_through_crashes_and_a_lost_worker(bucket, cl
 
     source = bucket.upload(tmp_path / "data/rows", "rows")
     result = dsguard.shard(source, cluster=address, **options)
-    assert result.shards == dsguard.shard("data/rows", output="local", **options).shards
+    assert result.shards == local.shards
     assert not any("partial" in key for key in bucket.keys("rows.shards"))
+
+    (tmp_path / "unmounted").mkdir()
+    with pytest.raises(dsguard.UsageError, match="cannot see it"):
+        dsguard.shard("data/rows", output="unmounted/out", cluster=address)
+    with ClusterPool(address, None, 60) as pool:
+        with monkeypatch.context() as patch:
+            patch.setattr("dsguard.workers.cluster.fingerprint", lambda: "another")
+            with pytest.raises(dsguard.UsageError, match="Install the same"):
+                list(pool.map(abs, [1]))
+        results = pool.map(time.sleep, [0, 5])
+        next(results)
+        scheduler.kill()
+        with pytest.raises(dsguard.UnfinishedError, match="lost the Dask scheduler"):
+            next(results)
