@@ -35,11 +35,14 @@ class ClusterPool(Pool):
         self._jobs = jobs
         self._timeout = timeout
         try:
-            self._client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except OSError as error:
-            raise UnfinishedError(f"no Dask scheduler answers: {error}. Check --cluster.") from error
-        except (TypeError, ValueError) as error:
+            # A client that has failed on its address hangs for 30 seconds when it is collected.
+            distributed.comm.get_address_host_port(address)
+        except ValueError as error:
             raise UsageError(f"--cluster {address}: {error}. Expected tcp://HOST:PORT.") from error
+        try:
+            self._client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, TypeError, ValueError) as error:
+            raise UnfinishedError(f"no Dask scheduler answers: {error}. Check --cluster.") from error
         try:
             self._require_workers(CONNECT_SECONDS)
         except UnfinishedError:

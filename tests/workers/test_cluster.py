@@ -28,7 +28,7 @@ KILL_A_DASK_WORKER = """
 HIDE_A_FOLDER = """
 import os, posix
 access = posix.access
-os.access = posix.access = lambda path, *args, **options: "unmounted" not in str(path) and access(path, *args, **options)
+os.access = posix.access = lambda path, *a, **k: "unmounted" not in str(path) and access(path, *a, **k)
 """
 
 
@@ -102,3 +102,9 @@ def test_results_equal_a_local_runs_through_crashes_and_a_lost_worker(bucket, cl
         scheduler.kill()
         with pytest.raises(dsguard.UnfinishedError, match="lost the Dask scheduler"):
             next(results)
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:port", "foo://127.0.0.1:1", "127.0.0.1"])
+def test_a_malformed_address_is_refused(address):
+    with pytest.raises(dsguard.UsageError, match="HOST:PORT"):
+        ClusterPool(address, None, 60)
