@@ -94,7 +94,10 @@ class Blobs:
         if len(self) and self.sizes.max() <= SHORT_VALUE:
             shifts = np.repeat(self.starts - packed.starts, np.maximum(self.sizes, 0))
             return Blobs(self.buffer[shifts + np.arange(len(shifts))], packed.starts, self.sizes)
-        return Blobs(np.frombuffer(b"".join(self), np.uint8), packed.starts, self.sizes)
+        joined = b"".join(self)
+        # Otherwise every later value would silently shift.
+        assert len(joined) == self.nbytes, "a value lies outside its buffer"
+        return Blobs(np.frombuffer(joined, np.uint8), packed.starts, self.sizes)
 
 
 # An array has one row per record and no Python objects. It is compared by its bytes, so a

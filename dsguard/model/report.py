@@ -6,8 +6,10 @@ from typing import Any
 
 from dsguard.errors import UsageError
 from dsguard.model.dataset import Dataset
+from dsguard.model.facts import Fact, State
 from dsguard.model.finding import Finding
 from dsguard.model.options import Options
+from dsguard.text import plural
 
 SCHEMA = 1
 _FINDING_FIELDS = (
@@ -19,13 +21,17 @@ _FINDING_FIELDS = (
 class Report:
     datasets: list[Dataset]
     findings: list[Finding]
-    options: Options = field(repr=False)
+    options: Options
     # False when anything was unchecked, even if that rule is ignored.
     complete: bool = True
     # How many records' facts came from the cache.
     cached: int = 0
     # What was and was not done, beyond the findings.
     notes: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        counts = f"{plural(len(self.datasets), 'dataset')}, {plural(len(self.findings), 'finding')}"
+        return f"<Report: {counts}, exit code {self.exit_code}>"
 
     @property
     def depth(self) -> str:
@@ -50,9 +56,11 @@ class Report:
         return sorted({record for finding in self._errors(dataset) for record in finding.records})
 
     def good_records(self, dataset: str | None = None) -> list[int]:
-        """All other positions, as `torch.utils.data.Subset` takes them."""
-        bad = set(self.bad_records(dataset))
-        return [record for record in range(self._only(dataset).records) if record not in bad]
+        """The positions that were checked and have no error, as `torch.utils.data.Subset` takes them."""
+        good = self._only(dataset).facts[Fact.STATE] != State.UNCHECKED
+        good[self.bad_records(dataset)] = False
+        positions: list[int] = good.nonzero()[0].tolist()
+        return positions
 
     def bad_keys(self, dataset: str | None = None) -> set[str]:
         """The bad records' own names: relative paths, LMDB keys, index ids or sample keys."""

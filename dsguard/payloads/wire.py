@@ -101,7 +101,8 @@ def replaced(values: Blobs, rows: Indices, others: Blobs) -> Blobs:
         return others
     order = np.arange(len(values))
     order[rows] = len(values) + np.arange(len(rows))
-    return Blobs.concatenate([values, others])[order]
+    # The old values at those rows may be placeholders that reach past their buffer.
+    return Blobs.concatenate([only(values, order < len(values)), others])[order]
 
 
 def joined(*pieces: Blobs | bytes) -> Blobs:

@@ -44,7 +44,7 @@ class _Worker:
             self._pulse = memoryview(mmap.mmap(file.fileno(), pulse.SIZE)).cast("q")
             descriptors = theirs.fileno(), file.fileno()
             # -P and the filter keep the working folder, which may be a dataset, off the import path.
-            search = [entry for entry in sys.path if entry]
+            search = [entry for entry in sys.path if entry and isinstance(entry, str)]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "dsguard.workers.child", *map(str, descriptors)],
                 pass_fds=descriptors,

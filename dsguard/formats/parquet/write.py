@@ -110,7 +110,7 @@ class _Copy(_Shards):
                     "so no one schema holds both; shard them one by one"
                 )
             if other.metadata != schema.metadata:
-                self.notes = (f"the sources differ in their metadata; shards get that of {parts[0].path}",)
+                self.notes = (f"The sources differ in their metadata; shards get that of {parts[0].path}.",)
 
     def _arrays(self, block: Block) -> list[Any]:
         return list(map(Assembler(block.columns, self._categories).array, nodes_of(self.schema)))
@@ -148,7 +148,7 @@ class _Conversion(_Shards):
         # Encoded images gain nothing from a codec, and would only be slower to read.
         has_image = any(value.role is Role.IMAGE for value in values)
         super().__init__(pa.schema(fields, huggingface.metadata(features)), "none" if has_image else "snappy")
-        self.notes = (f"the columns are {', '.join(field.name for field in fields)}",)
+        self.notes = (f"The columns are {', '.join(field.name for field in fields)}.",)
 
     def _arrays(self, block: Block) -> list[Any]:
         return [_array(value, block.columns[value.name], block.keys) for value in self._values]

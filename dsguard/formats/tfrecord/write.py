@@ -22,7 +22,7 @@ LABEL = "image/class/label"
 def copier(parts: Sequence[Part]) -> Target:
     target = _Shards()
     if any(part.traits for part in parts):
-        target.notes = ("the shards are not compressed: read them without compression_type",)
+        target.notes = ("The shards are not compressed: read them without compression_type.",)
     return target
 
 
@@ -60,7 +60,7 @@ class _Conversion(_Shards):
             for what, feature in _description(value)
         }
         held = (f"{name} ({_kind(value)})" for name, value in self._features.items())
-        self.notes = (f"each record is a tf.Example with {', '.join(held)}",)
+        self.notes = (f"Each record is a tf.Example with {', '.join(held)}.",)
 
     def _payloads(self, block: Block) -> Iterable[bytes | memoryview]:
         columns = {

@@ -71,9 +71,9 @@ class _Copy(_Shards):
     def __init__(self, *, of_folder: bool) -> None:
         self._of_folder = of_folder
         self.notes = (
-            "each image becomes a sample, with its class number as .cls; other files are left out"
+            "Each image becomes a sample, with its class number as .cls; other files are left out."
             if of_folder
-            else "samples keep their keys, unless a key has a dot in its last part or repeats within a shard",
+            else "Samples keep their keys, unless a key has a dot in its last part or repeats within a shard.",
         )
 
     def _samples(self, slot: Slot, blocks: Iterator[Block]) -> Iterator[tuple[bytes, Iterable[Entry]]]:
@@ -105,7 +105,7 @@ class _Conversion(_Shards):
         self._fields = {unique(_field_name(value), taken).encode(): value for value in carried(schema)}
         stored = (f"{value.name} as .{name.decode()}" for name, value in self._fields.items())
         self.notes = (
-            f"samples are numbered, and hold {', '.join(stored).replace('.*', '.jpg (or .png...)')}",
+            f"Samples are numbered, and hold {', '.join(stored).replace('.*', '.jpg (or .png...)')}.",
         )
 
     def _samples(self, slot: Slot, blocks: Iterator[Block]) -> Iterator[tuple[bytes, Iterable[Entry]]]:
