@@ -57,6 +57,14 @@ def stem(path: str) -> str:
     return name.rpartition(".")[0] or name
 
 
+def nested_split(*splits: str | None) -> str | None:
+    """One name for splits that lie inside each other, outermost first: "fold1-train"."""
+    named = [word for split in splits if split for word in split.split("-")]
+    folds = [word for word in dict.fromkeys(named) if word[-1].isdigit()]
+    # The innermost name is the one to trust: train/val.rec is validation data.
+    return "-".join(folds + [word for word in named if word not in folds][-1:]) or None
+
+
 def litter(path: str) -> str | None:
     """What a file is, if an operating system left it behind."""
     name = path.rpartition("/")[2].lower()

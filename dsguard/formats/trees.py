@@ -16,6 +16,7 @@ from dsguard.formats import filenames
 from dsguard.model.columns import Indices
 from dsguard.model.finding import Finding
 from dsguard.model.splits import is_split_name, split_in
+from dsguard.model.traits import TARGETS
 from dsguard.text import plural, some
 
 # Folders below this depth count as part of their files' names.
@@ -41,6 +42,8 @@ class ImageSet:
     batched: bool = True
     # Whether another set holds the other half of each sample.
     is_half: bool = False
+    # Whether it is the half that a model is to predict, such as masks.
+    is_target: bool = False
     # Each has a `file`, relative to the tree.
     findings: list[Finding] = field(default_factory=list)
 
@@ -50,6 +53,10 @@ class ImageSet:
             "holds halves of pairs, which sharding would mix up; shard each folder by itself with one seed"
         )
         return reason if self.is_half else None
+
+    @property
+    def traits(self) -> dict[str, str]:
+        return {TARGETS: "holds the targets of other images"} if self.is_target else {}
 
 
 def image_sets(
@@ -171,16 +178,16 @@ def _sets_in(folder: _Folder, split: str | None, in_split: bool) -> Iterator[Ima
         elif child.count:
             named = split_in(child.name)
             is_split = is_split_name(child.name) or (named is not None and folder.is_divided)
-            for found in _sets_in(child, _within(split, named), in_split or is_split):
+            for found in _sets_in(child, filenames.nested_split(split, named), in_split or is_split):
                 found.is_half |= child in folder.halves
+                found.is_target |= _holds_targets(child, folder)
                 yield found
 
 
-def _within(outer: str | None, inner: str | None) -> str | None:
-    """A fold keeps its name around its own splits; any other outer name gives way."""
-    if outer and inner and outer != inner and outer[-1].isdigit():
-        return f"{outer}-{inner}"
-    return inner or outer
+def _holds_targets(folder: _Folder, parent: _Folder) -> bool:
+    if not filenames.holds_targets(folder.name):
+        return False
+    return folder in parent.halves or any(filenames.holds_images(other.name) for other in parent.branches)
 
 
 def _has_classes(folder: _Folder, in_split: bool) -> bool:

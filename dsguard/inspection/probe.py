@@ -1,5 +1,6 @@
 """Find out what a file is, by its content first and by its name second."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from dsguard import pulse, sniff, storage
@@ -40,17 +41,22 @@ def probe(file: str, hints: Hints) -> Probed:
         return stand_in(file, Finding("file-missing", "error", "is not there, or is a link to nothing"))
     except StorageError as error:
         return stand_in(file, unchecked(f"could not be read: {error}"))
-    if sniff.encoding_of(head):
+    # An image's signature is short enough to be a record's length or the name of a tar member.
+    if sniff.encoding_of(head) and not any(found.recognises(head) for found in formats().values()):
         return Probed(is_image=True)
     forced = formats().get(hints.format or "")
     named = forced if forced and forced.has_files else promised_format(file)
+    is_sound = False
     for candidate in _candidates(file, head, named):
-        try:
-            return _survey(candidate, file, hints)
-        except NotThisFormatError:
-            continue
-    if named is not None and not named.recognises(head):
-        message = f"should be {named.title}, but {sniff.describe(head, size)}"
+        with suppress(NotThisFormatError):
+            if (probed := _survey(candidate, file, hints)).parts:
+                return probed
+            is_sound = True
+    if named is not None and not is_sound:
+        if named.recognises(head):
+            message = f"begins as {named.title} does, but is cut off or damaged; download or copy it again"
+        else:
+            message = f"should be {named.title}, but {sniff.describe(head, size)}"
         return stand_in(file, Finding("container-corrupt", "error", message), named)
     if head.startswith(LFS_POINTER):
         return Probed(fault=Finding("container-corrupt", "error", sniff.describe(head, size)))
@@ -93,5 +99,5 @@ def _candidates(file: str, head: bytes, named: Format | None) -> list[Format]:
     by_name = [f for f in known if f is named or file.lower().endswith(f.maybe_suffixes)]
     if sniff.is_placeholder(head):
         # Zeros may be a user block or a wiped header, so only a format that is promised gets to look.
-        by_name = by_name if head and not any(head) else []
+        by_name = by_name if head.startswith(b"\0") else []
     return list(dict.fromkeys(by_content + by_name))

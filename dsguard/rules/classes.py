@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dsguard.model.dataset import Dataset
 from dsguard.model.finding import Finding
 from dsguard.model.splits import is_held_out
+from dsguard.model.traits import TARGETS
 from dsguard.rules.base import Rule, Symptom
 from dsguard.rules.scene import Scene
 from dsguard.text import plural, some
@@ -24,7 +25,7 @@ def _training_split(scene: Scene) -> Dataset:
 
 def _against_training(scene: Scene) -> Iterator[Finding]:
     dataset = scene.dataset
-    if not (dataset.classes and dataset.split):
+    if not (dataset.classes and dataset.split) or scene.has(TARGETS):
         return
     model = _training_split(scene)
     numbers = {name: number for number, name in enumerate(model.classes)}

@@ -11,9 +11,11 @@ import numpy as np
 from dsguard.model.columns import Array, Indices
 from dsguard.model.facts import Fact
 from dsguard.model.finding import Finding, Severity
+from dsguard.model.traits import ANNOTATIONS, TARGETS
 from dsguard.rules.base import Rule
 from dsguard.rules.census import Census
 from dsguard.rules.commands import Fault
+from dsguard.rules.projects import counterparts
 from dsguard.rules.scene import Scene
 from dsguard.text import plural
 
@@ -120,7 +122,13 @@ def _is_tiny(scene: Scene) -> bool:
 
 
 def _is_hashed(scene: Scene) -> bool:
-    return scene.dataset.batched and scene.dataset.records > 0 and scene.facts.get(Fact.DIGEST) is not None
+    are_inputs = scene.dataset.batched and not scene.has(TARGETS)
+    return are_inputs and scene.dataset.records > 0 and scene.facts.get(Fact.DIGEST) is not None
+
+
+def _first_of_each_file(scene: Scene, records: Indices) -> Indices:
+    firsts = {scene.name(record): record for record in reversed(records.tolist())}
+    return np.sort(np.fromiter(firsts.values(), np.int64))
 
 
 def _duplicates(scene: Scene) -> Iterator[Finding]:
@@ -135,10 +143,12 @@ def _duplicates(scene: Scene) -> Iterator[Finding]:
     ):
         return
     records = _holding(scene, repeated)
+    if scene.has(ANNOTATIONS):
+        records = _first_of_each_file(scene, records)
     twins = _first_with(scene, records, scene.facts[Fact.DIGEST][records])
     later = records != twins
-    tally = f"{len(repeated):,} of {plural(total, 'record')} repeat an earlier one"
-    flood = len(repeated) > max(total / 2, 20)
+    tally = f"{later.sum():,} of {plural(total, 'record')} repeat an earlier one"
+    flood = bool(later.sum() > max(total / 2, 20))
     summary = scene.summary(DUPLICATE.name, "note", tally, "copy")
     # Equal features with different outcomes are ordinary in a table.
     conflict: Severity = "note" if tiny else "warning"
@@ -148,10 +158,11 @@ def _duplicates(scene: Scene) -> Iterator[Finding]:
 
 
 def _must_differ(earlier: str, later: str) -> bool:
-    """Folds share records with each other's splits by design, so only the splits of one fold are compared."""
+    """Folds share records with each other's splits by design, but none with a test set outside them all."""
     (fold, _, first), (other_fold, _, second) = earlier.rpartition("-"), later.rpartition("-")
     if first in _STAGES and second in _STAGES:
-        return fold == other_fold and _STAGES[first][1] < _STAGES[second][0]
+        is_final = not other_fold and _STAGES[second] == _STAGES["test"]
+        return (fold == other_fold or is_final) and _STAGES[first][1] < _STAGES[second][0]
     if fold or other_fold:
         return (
             first == second and fold in _STAGES and other_fold in _STAGES and _must_differ(fold, other_fold)
@@ -166,15 +177,17 @@ def _leaks(scenes: list[Scene]) -> Iterator[Finding]:
             families[scene.dataset.family][scene.dataset.split].append(scene)
     for splits in families.values():
         for earlier, later in permutations(splits, 2):
-            if _must_differ(earlier, later):
-                sources = _overlapping(splits[earlier], splits[later])
-                for scene, source in product(_overlapping(splits[later], sources), sources):
+            if not _must_differ(earlier, later):
+                continue
+            for trained, held in counterparts(splits[earlier], splits[later]):
+                sources = _overlapping(trained, held)
+                for scene, source in product(_overlapping(held, sources), sources):
                     yield from _leak(scene, source)
 
 
 def _overlapping(scenes: list[Scene], others: list[Scene]) -> list[Scene]:
     """Those that share a record with one of the others. This saves trying thousands of datasets in pairs."""
-    if len(scenes) == 1 or not others:
+    if len(scenes) <= 1 or not others:
         return scenes if others else []
     digests = np.sort(np.concatenate([_digests(other) for other in others]))
     return [scene for scene in scenes if len(_holding(scene, digests))]
@@ -220,7 +233,8 @@ DUPLICATE = Rule(
     summary="The same record twice in a dataset",
     finds="Records whose inputs are byte for byte those of an earlier one. Labels are compared apart, so "
     "copies with different labels stand out. Re-encoded or resized copies are not found. Rows of a few "
-    "bytes that often repeat do so by nature, and are left alone.",
+    "bytes that often repeat do so by nature, and are left alone. So are masks, and the rows of a table "
+    "that give several boxes or captions for one file.",
     hurts="Copies weigh more in training, and end up on both sides of a random split. Copies with different "
     "labels cannot both be right.",
     fix="`dsguard shard SRC --drop duplicate` keeps the first of each.",
@@ -233,8 +247,9 @@ SPLIT_LEAK = Rule(
     "split-leak",
     summary="The same record in two splits",
     finds="Validation and test records whose inputs are byte for byte in an earlier split, also where the "
-    "splits are in different formats. `trainval` may hold `val`, and one fold's splits are not compared "
-    "with another's.",
+    "splits are in different formats. `trainval` may hold `val`. Where a path holds several folds or "
+    "projects, each split is compared with its own counterpart: `a/val` with `a/train` and not `b/train`, "
+    "`test1.txt` with `train1.txt`. To compare any other two, give just those as the paths.",
     hurts="The model is tested on what it was trained on, so the reported accuracy is higher than the real "
     "one.",
     fix="`dsguard shard TRAIN TEST -o DIR --drop split-leak` copies the splits without the held-out copies.",

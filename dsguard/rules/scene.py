@@ -71,6 +71,9 @@ class Scene:
         ruined = not self.dataset.records and any(finding.severity == "error" for finding in whole)
         return self.dataset.batched and not unread and not ruined
 
+    def has(self, trait: str) -> bool:
+        return trait in self.dataset.parts[0].traits
+
     def verdict(self, cause: str | None) -> Verdict | None:
         return self.framework.verdict(cause, self.dataset)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from dsguard import storage, text
 from dsguard.errors import UsageError
+from dsguard.formats import filenames
 from dsguard.formats.folder.parts import image_parts
 from dsguard.manifest import Manifest
 from dsguard.model.dataset import Dataset
@@ -53,7 +54,12 @@ class _Finder:
         self._known = {file: surveyed for each in trees for file, surveyed in each.surveyed.items()}
         lists = [part for each in trees for part in each.parts if self._options.format != "folder"]
         self._members = {_absolute(member) for part in lists for member in part.members}
-        self._listed = {path for part in lists if part.loose for path in _paths(part.loose)}
+        loose = [part for part in lists if part.loose]
+        # Where no list names a split, the folders that their images lie in tell the splits.
+        by_folder = not any(part.split or split_in(os.path.basename(part.path)) for part in loose)
+        self._splits = {id(part): _splits_of_images(part) for part in loose if by_folder}
+        takers = (part for part in loose if len(self._splits.get(id(part), ())) <= 1)
+        self._listed = {path for part in takers if part.loose for path in _paths(part.loose)}
         self._several = len(trees) > 1
         self._ignored: list[str] = []
 
@@ -174,6 +180,8 @@ class _Finder:
         first = next((part for part in parts if part.signature is not None), parts[0])
         named_by = named_by or first.path
         split = siblings.split_of(named_by, found.top or os.path.dirname(named_by), first.split)
+        if split is None and len(by_folder := self._splits.get(id(first), set())) == 1:
+            (split,) = by_folder
         shown = f"{path}:{first.name}" if first.name else path
         return Dataset(shown, first.format or "list", split, parts, (path,))
 
@@ -186,7 +194,7 @@ class _Finder:
         taken = (path[len(found.top) :].lstrip("/") for path in [*found.surveyed, *shards])
         parts = image_parts(found.top, found.images, found.others, found.folders, taken)
         roots = tuple(os.path.join(part.path, "") for part in parts)
-        others = (os.path.join(found.top, name) for name in found.others if not _is_document(name))
+        others = (os.path.join(found.top, name) for name in found.others if _may_be_data(name))
         self._ignored += [path for path in others if not path.startswith(roots)]
         # Beside other folders, a name such as "val_images" is evidence enough.
         name = os.path.basename(_absolute(found.top))
@@ -224,6 +232,20 @@ def _named_images(paths: list[str]) -> Iterator[Dataset]:
             )
 
 
+def _splits_of_images(part: Part) -> set[str]:
+    """The splits that a list's images lie in. Empty unless each lies in one, unlike a class named train."""
+    assert part.loose is not None
+    root = part.loose.root
+    outer = split_in(os.path.basename(root)) if root != os.path.dirname(part.path) else None
+    splits = set()
+    for folder in {name.rpartition("/")[0] for name in part.loose.names.texts()}:
+        split = filenames.nested_split(outer, *map(split_in, filter(is_split_name, folder.split("/"))))
+        if split is None:
+            return set()
+        splits.add(split)
+    return splits
+
+
 def _paths(loose: Loose) -> Iterable[str]:
     root = _absolute(loose.root) + "/"
     return (
@@ -242,10 +264,8 @@ def _absolute(path: str) -> str:
     return path if storage.is_url(path) else os.path.abspath(path)
 
 
-def _is_document(name: str) -> bool:
-    return (
-        os.path.basename(name).lower().startswith(("readme", "licen", "copying", "notice", "citation", "."))
-    )
+def _may_be_data(name: str) -> bool:
+    return not os.path.basename(name).startswith(".") and not filenames.is_document(name)
 
 
 def _nothing_in(place: str, wanted: str | None = None) -> UsageError:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from dsguard.formats.filenames import nested_split
 from dsguard.model.finding import Finding
 from dsguard.model.parts import Part
 from dsguard.model.splits import is_split_name, split_in
@@ -57,7 +58,9 @@ def group(parts: Sequence[Part]) -> Iterator[Siblings]:
         if not _is_run(series, digits):
             yield from (Siblings(part.path, [part], []) for _, part in members)
             continue
-        gaps = _gaps(series, digits)
+        # Checkpoints are numbered too, and are kept only for some epochs.
+        are_weights = all(part.signature is not None and not part.batched for _, part in members)
+        gaps = [] if are_weights and not series.of else _gaps(series, digits)
         for alike in _by_content([part for _, part in sorted(members, key=lambda member: int(member[0]))]):
             yield Siblings(series.pattern if len(alike) > 1 else alike[0].path, alike, gaps)
             gaps = []
@@ -107,7 +110,4 @@ def split_of(path: str, top: str, own: str | None) -> str | None:
     """The split by the folders from `top` down, the file's name and its content: "fold1-train"."""
     *folders, name = [os.path.basename(top), *path.removeprefix(top).strip("/").split("/")]
     named = [split_in(folder) for folder in folders if is_split_name(folder)]
-    words = [word for split in [*named, split_in(name), own] if split for word in split.split("-")]
-    folds = [word for word in dict.fromkeys(words) if word[-1].isdigit()]
-    # The innermost name is the one to trust: train/val.rec is validation data.
-    return "-".join(folds + [word for word in words if word not in folds][-1:]) or None
+    return nested_split(*named, split_in(name), own)

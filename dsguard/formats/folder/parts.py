@@ -38,5 +38,6 @@ def _part(root: str, found: ImageSet) -> Part:
         seekable=True,
         ordered=False,
         immovable=found.immovable,
+        traits=found.traits,
         findings=tuple(replace(f, file=os.path.join(root, f.file or "")) for f in found.findings),
     )

@@ -64,7 +64,7 @@ def detect(file: str, lines: list[str], roots: Roots, *, forced: bool) -> Dialec
     for dialect in _candidates(file, list(without_bom(lines)), forced):
         rows = [row.cells for row in dialect.rows(lines) if len(row.cells) > dialect.path]
         names = [cells[dialect.path].strip() for cells in rows]
-        if not names or mostly(_is_download, names) or (_annotates_one_image(file, names) and not forced):
+        if not names or mostly(_is_download, names) or (_is_annotation(file, names) and not forced):
             continue
         is_data = mostly(is_data_name, names)
         is_titled = bool(dialect.header) and _has_word(dialect.header[dialect.path], FILE_WORDS)
@@ -78,8 +78,19 @@ def detect(file: str, lines: list[str], roots: Roots, *, forced: bool) -> Dialec
     return min(likely, key=lambda entry: entry[0])[1] if likely else None
 
 
-def _annotates_one_image(file: str, names: list[str]) -> bool:
-    return all(is_image_name(name) and filenames.stem(name) == filenames.stem(file) for name in names)
+def _is_annotation(file: str, names: list[str]) -> bool:
+    """Whether it holds the boxes of one image, or those of one class folder as in Tiny ImageNet."""
+    stem = filenames.stem(file)
+    if stem == f"{os.path.basename(os.path.dirname(file))}_boxes":
+        return True
+    return all(is_image_name(name) and filenames.stem(name) == stem for name in names)
+
+
+def is_inventory(names: Sequence[str]) -> bool:
+    """Whether these are images and containers of several formats, which no one loader reads."""
+    others = {name.lower().rpartition(".")[2] for name in names if not is_image_name(name)}
+    named = [found for found in formats().values() if any(f".{end}" in found.suffixes for end in others)]
+    return len(named) > 1 and any(map(is_image_name, names))
 
 
 def _is_download(name: str) -> bool:

@@ -61,6 +61,13 @@ class Roots:
                 break
         return best
 
+    def relative(self, names: list[str]) -> list[str]:
+        """Caffe puts its root before each path, so lists such as Places365's start theirs with a slash."""
+        if not names[0].startswith("/") or self.find(names).found:
+            return names
+        stripped = [name.lstrip("/") for name in names]
+        return stripped if self.find(stripped).found else names
+
     def cleaned(self, name: str) -> str:
         """A name as a path. A URL that is not to be followed becomes a local path that does not exist."""
         name = name.replace("\\", "/")
@@ -76,7 +83,12 @@ class Roots:
             return 0
         suffixes = ID_SUFFIXES if ids else ("",)
         paths = (os.path.join(folder, name) for name in names)
-        return sum(any(self._kind(path + suffix) for suffix in suffixes) for path in paths) / len(names)
+        return sum(any(self._is_there(path + suffix) for suffix in suffixes) for path in paths) / len(names)
+
+    def _is_there(self, path: str) -> bool:
+        """The only folder that a list can name as data is an LMDB. Others are classes."""
+        kind = self._kind(path)
+        return bool(self._kind(os.path.join(path, "data.mdb")) if kind == "folder" else kind)
 
     def _usual(self, split: str | None) -> Iterator[str]:
         stem = filenames.stem(self._file)

@@ -15,7 +15,14 @@ from dsguard.errors import StorageError
 from dsguard.formats import filenames
 from dsguard.formats.base import NotThisFormatError
 from dsguard.formats.list import FORMAT
-from dsguard.formats.list.detect import SAMPLED_LINES, SOURCE_LIST, detect, is_container_name, mostly
+from dsguard.formats.list.detect import (
+    SAMPLED_LINES,
+    SOURCE_LIST,
+    detect,
+    is_container_name,
+    is_inventory,
+    mostly,
+)
 from dsguard.formats.list.dialects import BOM, Dialect, encoding_of, is_image_name, lines_of, split_at_suffix
 from dsguard.formats.list.entries import Entries, syntax_findings
 from dsguard.formats.list.meaning import (
@@ -32,6 +39,7 @@ from dsguard.model.finding import Finding, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import Loose, Part
 from dsguard.model.splits import split_in
+from dsguard.model.traits import ANNOTATIONS
 from dsguard.text import as_argument, command
 
 SAMPLED_BYTES = 64 << 10
@@ -71,7 +79,7 @@ def survey(file: str, hints: Hints) -> list[Part]:
         if dialect is None:
             raise NotThisFormatError
         entries = Entries(lines_of(opened.stream(), encoding), dialect)
-    if not len(entries.lines):
+    if not len(entries.lines) or (not forced and is_inventory(entries.columns[dialect.path])):
         raise NotThisFormatError
     if dialect.kind != "table" and sample[0].startswith(BOM):
         entries.flaws["bom" if encoding == "utf-8" else "utf-16"].append(0)
@@ -93,7 +101,7 @@ class _Survey:
             entries,
         )
         self._columns = entries.columns
-        self._names = [roots.cleaned(name.strip()) for name in entries.columns[dialect.path]]
+        self._names = roots.relative([roots.cleaned(name.strip()) for name in entries.columns[dialect.path]])
         self._sample = self._names[:: len(self._names) // SAMPLED_NAMES + 1]
 
     def parts(self) -> list[Part]:
@@ -142,7 +150,7 @@ class _Survey:
         partners = {}
         for index, cells in enumerate(self._columns):
             if index != self._dialect.path and mostly(self._first_image, cells[:SAMPLED_LINES]):
-                names = [self._roots.cleaned(self._first_image(cell)) for cell in cells]
+                names = self._roots.relative([self._roots.cleaned(self._first_image(cell)) for cell in cells])
                 if self._roots.find(names, wide=False).found and names != self._names:
                     partners[index] = names
         return partners
@@ -171,6 +179,16 @@ class _Survey:
         left = [index for index in free if labels is None or index not in labels.columns]
         all_images = dialect.has_ids or mostly(is_image_name, self._sample)
         return Meaning(all_images, labels, text_fields(dialect, columns, left))
+
+    @cached_property
+    def _annotates(self) -> bool:
+        """Whether files often have several rows that differ in more than a class, as boxes and captions do."""
+        labels, columns = self._meaning.labels, list(self._meaning.texts.values())
+        columns += labels.columns if labels and labels.width != 1 else ()
+        if not columns:
+            return False
+        rows = set(zip(self._names, *(self._columns[index] for index in columns), strict=True))
+        return len(set(self._names)) <= 0.9 * len(rows)
 
     @cached_property
     def _labels(self) -> Array | None:
@@ -222,6 +240,7 @@ class _Survey:
             # A table's loader reads it whole and shuffles. The other lists are packed or read in order.
             ordered=self._dialect.kind != "table",
             immovable=PAIRED if self._partners else None,
+            traits={ANNOTATIONS: "has several rows for a file"} if self._annotates else {},
             findings=(*_rootless(root, rooting), *_litter(names)),
             layout=Layout(self._dialect, meaning, cells, self._entries.lines[rows], rooting),
         )

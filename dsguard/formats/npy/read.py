@@ -19,6 +19,9 @@ __all__ = ["interpret", "read", "survey"]
 
 
 def survey(file: str, hints: Hints) -> list[Part]:
+    if file.endswith(".cache"):
+        # YOLO's trainers leave these pickles beside the labels, and rebuild them when they are gone.
+        return []
     with storage.open_file(file) as opened:
         if opened.read(0, len(SIGNATURE)) != SIGNATURE:
             return parts_of(archive.contents_of(opened), hints)

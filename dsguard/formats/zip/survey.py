@@ -42,7 +42,7 @@ def survey(file: str, hints: Hints) -> list[Part]:
         message = f"{directory.damage}; {plural(len(directory.names), 'member')} could still be found"
         damage = Finding("container-corrupt", "error", message)
         return [replace(part, findings=(damage, *part.findings)) for part in parts]
-    if not parts:
+    if not parts and not is_named:
         raise NotThisFormatError
     return parts
 
@@ -93,6 +93,7 @@ def _part(file: str, found: ImageSet, members: Members, name: str) -> Part:
         seekable=True,
         ordered=False,
         immovable=found.immovable,
+        traits=found.traits,
         findings=tuple(replace(finding, file=file, key=finding.file) for finding in found.findings),
         layout=members,
     )
