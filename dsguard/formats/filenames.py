@@ -1,8 +1,9 @@
 """What the name of a file or folder among images says about it."""
 
 import re
+from collections.abc import Sequence
 
-from dsguard.model.splits import split_in
+from dsguard.model.splits import is_split_name, split_in
 
 # A longer name describes a dataset, and not a part of its samples.
 MAX_ROLE_WORDS = 4
@@ -63,6 +64,13 @@ def nested_split(*splits: str | None) -> str | None:
     folds = [word for word in dict.fromkeys(named) if word[-1].isdigit()]
     # The innermost name is the one to trust: train/val.rec is validation data.
     return "-".join(folds + [word for word in named if word not in folds][-1:]) or None
+
+
+def splits_by_folder(paths: Sequence[str]) -> list[str | None]:
+    """The split that each file lies in, going by the names of its folders."""
+    folders = [path.rpartition("/")[0] for path in paths]
+    known = {f: nested_split(*map(split_in, filter(is_split_name, f.split("/")))) for f in set(folders)}
+    return [known[folder] for folder in folders]
 
 
 def litter(path: str) -> str | None:

@@ -44,6 +44,8 @@ class ImageSet:
     is_half: bool = False
     # Whether it is the half that a model is to predict, such as masks.
     is_target: bool = False
+    # The folder that also holds its masks or label files.
+    paired_in: str | None = None
     # Each has a `file`, relative to the tree.
     findings: list[Finding] = field(default_factory=list)
 
@@ -181,7 +183,14 @@ def _sets_in(folder: _Folder, split: str | None, in_split: bool) -> Iterator[Ima
             for found in _sets_in(child, filenames.nested_split(split, named), in_split or is_split):
                 found.is_half |= child in folder.halves
                 found.is_target |= _holds_targets(child, folder)
+                if found.paired_in is None and _has_counterpart(child, folder):
+                    found.paired_in = folder.path
                 yield found
+
+
+def _has_counterpart(folder: _Folder, parent: _Folder) -> bool:
+    others = parent.children if filenames.holds_images(folder.name) else []
+    return folder in parent.halves or any(filenames.holds_targets(other.name) for other in others)
 
 
 def _holds_targets(folder: _Folder, parent: _Folder) -> bool:

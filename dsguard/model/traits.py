@@ -4,3 +4,5 @@
 TARGETS = "targets"
 # A row for each box or caption, so that several rows name one file.
 ANNOTATIONS = "annotations"
+# Its value is the folder that holds both these images and their masks or label files.
+PAIRED_IN = "paired-in"

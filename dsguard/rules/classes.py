@@ -35,7 +35,11 @@ def _against_training(scene: Scene) -> Iterator[Finding]:
     differences = " and ".join(
         f"{verb} {some(names)}" for verb, names in (("lacks", lacking), ("adds", extra)) if names
     )
-    if shifted:
+    if lacking and not extra and dataset.format == "list" and not dataset.parts[0].ordered:
+        # A table gives class names, and the training code decides on their numbers.
+        message = f"{differences}; number its classes with the class map of {model.path}"
+        yield scene.finding(CLASS_MISMATCH.name, "note", message, cause="fewer-classes")
+    elif shifted:
         name, own = shifted[0]
         message = (
             f"{differences or 'orders its classes differently'}, so "

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dsguard.model.dataset import Dataset
 from dsguard.model.finding import Severity
 from dsguard.model.options import PILLOW_MAX_PIXELS, Options
+from dsguard.model.traits import PAIRED_IN
 from dsguard.text import as_argument, command
 
 _SHARD_NUMBER = re.compile(r"[-_. ]*\d+(-of-\d+)?$")
@@ -31,7 +32,10 @@ class Fault:
 
     def fix(self) -> str:
         words = ("--apply", *self._reading(), *self._judging())
-        return " && ".join(command(["dsguard", "fix", source, *words]) for source in self._sources)
+        # An image leaves together with its mask or labels, so `fix` has to be given both.
+        whole = self.dataset.parts[0].traits.get(PAIRED_IN)
+        sources = [as_argument(whole)] if whole else self._sources
+        return " && ".join(command(["dsguard", "fix", source, *words]) for source in sources)
 
     def drop(self) -> str:
         """Copy the dataset without the records of this finding."""
@@ -68,7 +72,7 @@ def _output(source: str) -> str:
 
 def remove_records(fault: Fault) -> str | None:
     """Quarantine bad loose files, and copy anything else without the records."""
-    if not fault.of_records:
+    if not fault.of_records or fault.dataset.records == 1:
         return None
     return (
         fault.fix()

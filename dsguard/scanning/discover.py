@@ -54,12 +54,9 @@ class _Finder:
         self._known = {file: surveyed for each in trees for file, surveyed in each.surveyed.items()}
         lists = [part for each in trees for part in each.parts if self._options.format != "folder"]
         self._members = {_absolute(member) for part in lists for member in part.members}
-        loose = [part for part in lists if part.loose]
-        # Where no list names a split, the folders that their images lie in tell the splits.
-        by_folder = not any(part.split or split_in(os.path.basename(part.path)) for part in loose)
-        self._splits = {id(part): _splits_of_images(part) for part in loose if by_folder}
-        takers = (part for part in loose if len(self._splits.get(id(part), ())) <= 1)
-        self._listed = {path for part in takers if part.loose for path in _paths(part.loose)}
+        self._listed = {path for part in lists if part.loose for path in _paths(part.loose)}
+        # Beside a list of one split, such as val.txt, a list without one is likely the whole it was cut from.
+        self._lists_split = any(p.split or split_in(os.path.basename(p.path)) for p in lists if p.loose)
         self._several = len(trees) > 1
         self._ignored: list[str] = []
 
@@ -180,8 +177,8 @@ class _Finder:
         first = next((part for part in parts if part.signature is not None), parts[0])
         named_by = named_by or first.path
         split = siblings.split_of(named_by, found.top or os.path.dirname(named_by), first.split)
-        if split is None and len(by_folder := self._splits.get(id(first), set())) == 1:
-            (split,) = by_folder
+        if split is None and not self._lists_split:
+            split = _split_of_images(first)
         shown = f"{path}:{first.name}" if first.name else path
         return Dataset(shown, first.format or "list", split, parts, (path,))
 
@@ -232,18 +229,13 @@ def _named_images(paths: list[str]) -> Iterator[Dataset]:
             )
 
 
-def _splits_of_images(part: Part) -> set[str]:
-    """The splits that a list's images lie in. Empty unless each lies in one, unlike a class named train."""
-    assert part.loose is not None
-    root = part.loose.root
-    outer = split_in(os.path.basename(root)) if root != os.path.dirname(part.path) else None
-    splits = set()
-    for folder in {name.rpartition("/")[0] for name in part.loose.names.texts()}:
-        split = filenames.nested_split(outer, *map(split_in, filter(is_split_name, folder.split("/"))))
-        if split is None:
-            return set()
-        splits.add(split)
-    return splits
+def _split_of_images(listing: Part) -> str | None:
+    if listing.loose is None:
+        return None
+    root = listing.loose.root
+    outer = split_in(os.path.basename(root)) if root != os.path.dirname(listing.path) else None
+    inner = set(filenames.splits_by_folder(listing.loose.names.texts()))
+    return filenames.nested_split(outer, *inner) if len(inner) == 1 else None
 
 
 def _paths(loose: Loose) -> Iterable[str]:

@@ -26,6 +26,8 @@ PLACEHOLDER_BYTES = 4096
 # Values of varying length share heap blocks below this size, so one cannot be read alone.
 OWN_BLOCK_BYTES = 4096
 MAX_CLASSES = 100_000
+# More rows than this of a single number are a stream, such as tokens. Facts about each would outweigh it.
+MAX_SCALAR_ROWS = 10_000_000
 
 
 @dataclass
@@ -130,6 +132,9 @@ def _part(
         # What is left of a cut-off file can be salvaged. Other rows must not go missing from a copy.
         if not rows or any(finding.rule == UNWRITTEN for finding in findings):
             part = replace(part, immovable=reason)
+    if rows > MAX_SCALAR_ROWS and _is_stream(arrays) and not hints.arrays:
+        rows, reason = 0, f"{arrays[0].name} is a stream of {found.rows:,} values, not rows of records"
+        part = replace(part, inferred=reason, immovable=f"{reason}; {rowsets.WAY_OUT}")
     if reason and not rows:
         side_spans, unread = sides.plan(contents.format, contents.file, arrays, set())
         return replace(
@@ -139,6 +144,11 @@ def _part(
     stretches = (range(first, min(first + step, rows)) for first in range(0, rows, step))
     spans = (_span(part, tuple(array.within(stretch) for array in arrays), stretch) for stretch in stretches)
     return replace(part, records=rows, spans=tuple(spans))
+
+
+def _is_stream(arrays: Sequence[StoredArray]) -> bool:
+    only, *others = arrays
+    return not others and not only.packing and only.row_bytes <= 8
 
 
 def pick(part: Part, records: Indices) -> Span | None:

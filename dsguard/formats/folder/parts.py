@@ -9,6 +9,7 @@ from dsguard.formats.folder import FORMAT
 from dsguard.formats.trees import ImageSet, image_sets
 from dsguard.model.columns import Blobs
 from dsguard.model.parts import Loose, Part
+from dsguard.model.traits import PAIRED_IN
 
 
 def image_parts(
@@ -25,6 +26,7 @@ def image_parts(
 
 def _part(root: str, found: ImageSet) -> Part:
     folder = os.path.join(root, found.folder) if found.folder else root
+    pairing = {} if found.paired_in is None else {PAIRED_IN: os.path.join(root, found.paired_in).rstrip("/")}
     return Part(
         FORMAT.name,
         # Images that lie beside class folders need a name apart from theirs.
@@ -38,6 +40,6 @@ def _part(root: str, found: ImageSet) -> Part:
         seekable=True,
         ordered=False,
         immovable=found.immovable,
-        traits=found.traits,
+        traits=found.traits | pairing,
         findings=tuple(replace(f, file=os.path.join(root, f.file or "")) for f in found.findings),
     )

@@ -79,9 +79,9 @@ def detect(file: str, lines: list[str], roots: Roots, *, forced: bool) -> Dialec
 
 
 def _is_annotation(file: str, names: list[str]) -> bool:
-    """Whether it holds the boxes of one image, or those of one class folder as in Tiny ImageNet."""
+    """Whether it holds one image's boxes, one class folder's (Tiny ImageNet), or Kaggle's dummy answers."""
     stem = filenames.stem(file)
-    if stem == f"{os.path.basename(os.path.dirname(file))}_boxes":
+    if stem in (f"{os.path.basename(os.path.dirname(file))}_boxes", "sample_submission"):
         return True
     return all(is_image_name(name) and filenames.stem(name) == stem for name in names)
 

@@ -137,12 +137,25 @@ class _Survey:
         return split_column(self._dialect, self._columns)
 
     def _splits(self) -> dict[str, Indices]:
-        if self._split_column is None:
+        if self._split_column is not None:
+            cells = self._columns[self._split_column]
+            splits = [split_in(cell) or cell.strip().lower() or "unassigned" for cell in cells]
+        elif self._spans_splits():
+            splits = [split or "unassigned" for split in filenames.splits_by_folder(self._names)]
+        else:
             return {"": np.arange(len(self._names))}
         rows = defaultdict(list)
-        for row, cell in enumerate(self._columns[self._split_column]):
-            rows[split_in(cell) or cell.strip().lower() or "unassigned"].append(row)
+        for row, split in enumerate(splits):
+            rows[split].append(row)
         return {split: np.array(members) for split, members in rows.items()}
+
+    def _spans_splits(self) -> bool:
+        """Whether one list, such as labels.csv, covers the folders train/ and val/."""
+        *folders, name = self._file.split("/")
+        if split_in(name) or any(map(split_in, folders[-1:])):
+            return False
+        splits = set(filenames.splits_by_folder(self._sample))
+        return len(splits) > 1 and None not in splits
 
     @cached_property
     def _partners(self) -> dict[int, list[str]]:
@@ -266,7 +279,7 @@ class _Survey:
                 yield from syntax_findings("non-integer-label", lines[absent], lines, severity="warning")
         if self._dialect.kind == "plain" and any(self._columns[1]):
             odd = {text for text in set(self._columns[1]) if not _is_whole(text)}
-            flawed = np.fromiter(map(odd.__contains__, self._columns[1]), bool, len(rows))
+            flawed = np.fromiter(map(odd.__contains__, self._columns[1]), bool)[rows]
             yield from syntax_findings("non-integer-label", lines[flawed & ~absent], lines)
 
 
