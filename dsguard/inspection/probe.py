@@ -40,7 +40,7 @@ def probe(file: str, hints: Hints) -> Probed:
     except MissingFileError:
         return stand_in(file, Finding("file-missing", "error", "is not there, or is a link to nothing"))
     except StorageError as error:
-        return stand_in(file, unchecked(f"could not be read: {error}"))
+        return stand_in(file, unchecked(f"could not be read: {str(error).removeprefix(f'{file}: ')}"))
     # An image's signature is short enough to be a record's length or the name of a tar member.
     if sniff.encoding_of(head) and not any(found.recognises(head) for found in formats().values()):
         return Probed(is_image=True)

@@ -24,6 +24,7 @@ from dsguard.scanning.tree import Tree
 
 # Up to this many sibling files are spelled out in a command. More become a pattern.
 MOST_SPELLED_OUT = 4
+ENTRY_FILES = ("data.mdb", "list.txt", "list.lst", "list.csv", "list.tsv")
 
 
 @dataclass
@@ -110,10 +111,12 @@ class _Finder:
         parts = []
         for file in entries:
             probed = self._known[file].probed
-            if probed.parts:
+            if probed.parts and not probed.parts[0].members:
                 parts += probed.parts
                 continue
-            if storage.exists(file):
+            if probed.parts:
+                finding = unchecked(f"is named by {listed_in}, but is a source list itself")
+            elif storage.exists(file):
                 finding = probed.fault or unchecked(f"is named by {listed_in}, but is of no dataset format")
             else:
                 finding = Finding("file-missing", "error", f"is named by {listed_in}, but is not there")
@@ -121,12 +124,11 @@ class _Finder:
         return parts
 
     def _entry(self, member: str) -> str:
-        """The file to survey for a member of a source list, which may name a database by its folder."""
+        """The file to survey for a member of a source list, which may be a database's or shard's folder."""
         store = storage.store(member)
         if store.kind(member) != "folder":
             return member
-        inside = tree.from_folder(member, self._session).surveyed
-        return next(iter(inside), member)
+        return next(filter(store.kind, (os.path.join(member, name) for name in ENTRY_FILES)), member)
 
     def _from_manifests(self, found: Tree) -> Iterator[Dataset]:
         for folder, manifest in found.manifests.items():
@@ -196,7 +198,10 @@ class _Finder:
         # Beside other folders, a name such as "val_images" is evidence enough.
         name = os.path.basename(_absolute(found.top))
         own_split = split_in(name) if self._several or is_split_name(name) else None
-        for part in parts:
+        # A class folder that could not be listed only seems empty.
+        unlistable = {finding.file for finding in found.findings}
+        for whole in parts:
+            part = replace(whole, findings=tuple(f for f in whole.findings if f.file not in unlistable))
             if left := self._unlisted(part):
                 yield Dataset(part.path, part.format, part.split or own_split, [left], (part.path,))
             else:

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 import dsguard
-from dsguard.formats.base import NotThisFormatError
-from dsguard.formats.zip.survey import survey
+from dsguard.inspection.probe import probe
 from dsguard.model.options import Hints
 from tests.builders import found, image, put
 from tests.formats.contract import ReadContract
@@ -126,8 +125,8 @@ def test_member_names_stay_inside_the_shard(tmp_path):
     ],
 )
 def test_declines_other_archives(tmp_path, name, members):
-    with pytest.raises(NotThisFormatError):
-        survey(str(put(tmp_path / name, archive(members))), Hints())
+    parts = probe(str(put(tmp_path / name, archive(members))), Hints()).parts
+    assert [part.format for part in parts] == ["npy"] * name.endswith(".npz")
 
 
 def test_web_page_in_its_place_is_named(tmp_path):

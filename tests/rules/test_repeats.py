@@ -55,6 +55,7 @@ def test_a_leak_across_formats():
         ("trainval", "test", True),
         ("fold1", "fold2", True),
         ("fold1-train", "fold1-val", True),
+        ("fold1-train", "test", True),
         ("trainval", "val", False),
         ("train", "trainval", False),
         ("fold1-train", "fold2-val", False),
@@ -72,6 +73,24 @@ def test_a_leak_among_many_datasets():
     assert brief(judged("split-leak", *many, hashed([0], "test"), hashed([500, 7], "test"))) == [
         ("warning", 1)
     ]
+
+
+@pytest.mark.parametrize(
+    ("paths", "leaks"),
+    [
+        ("a/train a/test b/train b/test", False),
+        ("train1.txt test1.txt train2.txt test2.txt", False),
+        ("a.h5:train a.h5:test b.h5:train b.h5:test", False),
+        ("a/train.rec a/x_test b/train b/y_test.h5", False),
+        ("train/a.h5 test/a.h5 train/b.h5 test/b.h5", True),
+        ("train test extra/train more/test", True),
+    ],
+)
+def test_projects_are_compared_within_themselves(paths, leaks):
+    datasets = [hashed([1], "train"), hashed([2], "test"), hashed([2], "train"), hashed([3], "test")]
+    for each, path in zip(datasets, paths.split(), strict=True):
+        each.path = path
+    assert len(judged("split-leak", *datasets)) == leaks
 
 
 def test_other_families_are_not_compared():

@@ -40,3 +40,21 @@ def test_test_images_that_are_copies_of_training_images(tmp_path):
     assert (leak.rule, leak.key) == ("split-leak", "b/9.png")
     assert "a/0.png" in leak.message
     assert "b here and a there" in leak.message
+
+
+def test_caffe_a_file_that_overflows_the_host_allocation(tmp_path):
+    with h5py.File(tmp_path / "train.h5", "w") as file:
+        file.create_dataset("data", (660, 1, 1000, 1000), "f4", chunks=(1, 1, 1000, 1000))
+    report = dsguard.scan(tmp_path, framework="caffe", memory=2 * 10**9, quick=True, jobs=1)
+    (finding,) = [finding for finding in report.findings if finding.rule == "memory-budget"]
+    assert "2.64 GB" in finding.message
+    assert "--max-bytes" in finding.fix
+
+
+def test_caffe_a_blob_just_over_int_max(tmp_path):
+    with h5py.File(tmp_path / "train.h5", "w") as file:
+        file.create_dataset("data", (53_688, 1, 200, 200), "f4", chunks=(1, 1, 200, 200))
+    report = dsguard.scan(tmp_path, quick=True, jobs=1)
+    (finding,) = [finding for finding in report.findings if finding.rule == "array-oversized"]
+    assert "at most 53,687 rows" in finding.message
+    assert finding.fix.startswith("dsguard shard")

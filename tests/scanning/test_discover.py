@@ -93,3 +93,22 @@ def test_credentials_in_a_url_are_refused_without_being_repeated():
         with pytest.raises(UsageError, match="credentials") as caught:
             dsguard.scan(url)
         assert "ter2" not in str(caught.value)
+
+
+def test_a_source_list_names_no_list_and_no_plain_folder(tmp_path):
+    numbered_hdf5(tmp_path / "elsewhere/a.h5", 3)
+    report = dsguard.scan(put(tmp_path / "shards.txt", "shards.txt\nelsewhere\n"), jobs=1)
+    assert (report.datasets[0].records, found(report)) == (0, [("unchecked", None)] * 2)
+
+
+def test_a_class_that_cannot_be_listed_is_not_called_empty(tmp_path, monkeypatch):
+    image_folder(tmp_path, 6, ("a", "b", "c"))
+    scandir = os.scandir
+
+    def refuse(path):
+        if os.path.normpath(path) == str(tmp_path / "a"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refuse)
+    assert found(dsguard.scan(tmp_path, jobs=1)) == [("unchecked", None)]

@@ -1,6 +1,7 @@
 """Read a span of arrays. Which format they are in makes no difference here."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -15,7 +16,7 @@ from dsguard.model.records import Batch
 
 # Below the size at which the allocator asks the kernel for fresh pages each time.
 BATCH_BYTES = SPAN_BYTES // 2
-SIDE_ROWS = 16 * SPAN_RECORDS
+SIDE_ROWS = 2 * SPAN_RECORDS
 # The column of a batch in which each record is a whole array.
 VALUES = "values"
 
@@ -151,6 +152,12 @@ def _side_batch(session: Session, array: StoredArray, rows: Indices) -> Batch:
         lost |= covered
         if fault not in known:
             findings += [fault.about(array.name, first, count) for first, count in runs(covered)]
+    if len(array.shape) == 1 and array.dtype.kind in "biufc" and not isinstance(got.column, Blobs):
+        # As one row, since facts about each single number would outweigh the numbers.
+        line = got.column[~lost] if got.faults else got.column
+        return Batch(
+            1, {array.name: line[None]}, findings=[replace(f, record=None, count=None) for f in findings]
+        )
     return Batch(len(rows), {array.name: got.column}, lost=lost, findings=findings)
 
 

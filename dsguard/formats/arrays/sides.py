@@ -121,7 +121,7 @@ def _nothing_stored(array: StoredArray) -> bool:
 def _pieces(array: StoredArray) -> Iterator[Piece]:
     if array.source is None or not array.row_bytes or _nothing_stored(array):
         return
-    step = rows_in([array], SPAN_BYTES, 32 * SIDE_ROWS, whole_bands=True)
+    step = rows_in([array], SPAN_BYTES, 256 * SIDE_ROWS, whole_bands=True)
     for first in range(0, array.rows, step):
         rows = range(first, min(first + step, array.rows))
         yield array.within(rows), rows

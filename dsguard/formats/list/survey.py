@@ -38,7 +38,7 @@ from dsguard.model.columns import Array, Blobs, Columns, Indices
 from dsguard.model.finding import Finding, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import Loose, Part
-from dsguard.model.splits import split_in
+from dsguard.model.splits import is_split_name, split_in
 from dsguard.model.traits import ANNOTATIONS
 from dsguard.text import as_argument, command
 
@@ -152,7 +152,7 @@ class _Survey:
     def _spans_splits(self) -> bool:
         """Whether one list, such as labels.csv, covers the folders train/ and val/."""
         *folders, name = self._file.split("/")
-        if split_in(name) or any(map(split_in, folders[-1:])):
+        if split_in(name) or any(map(is_split_name, folders[-1:])):
             return False
         splits = set(filenames.splits_by_folder(self._sample))
         return len(splits) > 1 and None not in splits
@@ -195,7 +195,7 @@ class _Survey:
 
     @cached_property
     def _annotates(self) -> bool:
-        """Whether files often have several rows that differ in more than a class, as boxes and captions do."""
+        """Whether files often have several rows that differ in more than a class, such as boxes."""
         labels, columns = self._meaning.labels, list(self._meaning.texts.values())
         columns += labels.columns if labels and labels.width != 1 else ()
         if not columns:
