@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dsguard.model.dataset import Dataset
 from dsguard.model.finding import Finding
 from dsguard.model.splits import is_held_out
+from dsguard.model.traits import TARGETS
 from dsguard.rules.base import Rule, Symptom
 from dsguard.rules.scene import Scene
 from dsguard.text import plural, some
@@ -24,7 +25,7 @@ def _training_split(scene: Scene) -> Dataset:
 
 def _against_training(scene: Scene) -> Iterator[Finding]:
     dataset = scene.dataset
-    if not (dataset.classes and dataset.split):
+    if not (dataset.classes and dataset.split) or scene.has(TARGETS):
         return
     model = _training_split(scene)
     numbers = {name: number for number, name in enumerate(model.classes)}
@@ -34,7 +35,11 @@ def _against_training(scene: Scene) -> Iterator[Finding]:
     differences = " and ".join(
         f"{verb} {some(names)}" for verb, names in (("lacks", lacking), ("adds", extra)) if names
     )
-    if shifted:
+    if lacking and not extra and dataset.format == "list" and not dataset.parts[0].ordered:
+        # A table gives class names, and the training code decides on their numbers.
+        message = f"{differences}; number its classes with the class map of {model.path}"
+        yield scene.finding(CLASS_MISMATCH.name, "note", message, cause="fewer-classes")
+    elif shifted:
         name, own = shifted[0]
         message = (
             f"{differences or 'orders its classes differently'}, so "

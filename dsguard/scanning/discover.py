@@ -9,6 +9,7 @@ import numpy as np
 
 from dsguard import storage, text
 from dsguard.errors import UsageError
+from dsguard.formats import filenames
 from dsguard.formats.folder.parts import image_parts
 from dsguard.manifest import Manifest
 from dsguard.model.dataset import Dataset
@@ -23,6 +24,7 @@ from dsguard.scanning.tree import Tree
 
 # Up to this many sibling files are spelled out in a command. More become a pattern.
 MOST_SPELLED_OUT = 4
+ENTRY_FILES = ("data.mdb", "list.txt", "list.lst", "list.csv", "list.tsv")
 
 
 @dataclass
@@ -54,6 +56,8 @@ class _Finder:
         lists = [part for each in trees for part in each.parts if self._options.format != "folder"]
         self._members = {_absolute(member) for part in lists for member in part.members}
         self._listed = {path for part in lists if part.loose for path in _paths(part.loose)}
+        # Beside a list of one split, such as val.txt, a list without one is likely the whole it was cut from.
+        self._lists_split = any(p.split or split_in(os.path.basename(p.path)) for p in lists if p.loose)
         self._several = len(trees) > 1
         self._ignored: list[str] = []
 
@@ -107,10 +111,12 @@ class _Finder:
         parts = []
         for file in entries:
             probed = self._known[file].probed
-            if probed.parts:
+            if probed.parts and not probed.parts[0].members:
                 parts += probed.parts
                 continue
-            if storage.exists(file):
+            if probed.parts:
+                finding = unchecked(f"is named by {listed_in}, but is a source list itself")
+            elif storage.exists(file):
                 finding = probed.fault or unchecked(f"is named by {listed_in}, but is of no dataset format")
             else:
                 finding = Finding("file-missing", "error", f"is named by {listed_in}, but is not there")
@@ -118,12 +124,11 @@ class _Finder:
         return parts
 
     def _entry(self, member: str) -> str:
-        """The file to survey for a member of a source list, which may name a database by its folder."""
+        """The file to survey for a member of a source list, which may be a database's or shard's folder."""
         store = storage.store(member)
         if store.kind(member) != "folder":
             return member
-        inside = tree.from_folder(member, self._session).surveyed
-        return next(iter(inside), member)
+        return next(filter(store.kind, (os.path.join(member, name) for name in ENTRY_FILES)), member)
 
     def _from_manifests(self, found: Tree) -> Iterator[Dataset]:
         for folder, manifest in found.manifests.items():
@@ -174,6 +179,8 @@ class _Finder:
         first = next((part for part in parts if part.signature is not None), parts[0])
         named_by = named_by or first.path
         split = siblings.split_of(named_by, found.top or os.path.dirname(named_by), first.split)
+        if split is None and not self._lists_split:
+            split = _split_of_images(first)
         shown = f"{path}:{first.name}" if first.name else path
         return Dataset(shown, first.format or "list", split, parts, (path,))
 
@@ -186,12 +193,15 @@ class _Finder:
         taken = (path[len(found.top) :].lstrip("/") for path in [*found.surveyed, *shards])
         parts = image_parts(found.top, found.images, found.others, found.folders, taken)
         roots = tuple(os.path.join(part.path, "") for part in parts)
-        others = (os.path.join(found.top, name) for name in found.others if not _is_document(name))
+        others = (os.path.join(found.top, name) for name in found.others if _may_be_data(name))
         self._ignored += [path for path in others if not path.startswith(roots)]
         # Beside other folders, a name such as "val_images" is evidence enough.
         name = os.path.basename(_absolute(found.top))
         own_split = split_in(name) if self._several or is_split_name(name) else None
-        for part in parts:
+        # A class folder that could not be listed only seems empty.
+        unlistable = {finding.file for finding in found.findings}
+        for whole in parts:
+            part = replace(whole, findings=tuple(f for f in whole.findings if f.file not in unlistable))
             if left := self._unlisted(part):
                 yield Dataset(part.path, part.format, part.split or own_split, [left], (part.path,))
             else:
@@ -224,6 +234,15 @@ def _named_images(paths: list[str]) -> Iterator[Dataset]:
             )
 
 
+def _split_of_images(listing: Part) -> str | None:
+    if listing.loose is None:
+        return None
+    root = listing.loose.root
+    outer = split_in(os.path.basename(root)) if root != os.path.dirname(listing.path) else None
+    inner = set(filenames.splits_by_folder(listing.loose.names.texts()))
+    return filenames.nested_split(outer, *inner) if len(inner) == 1 else None
+
+
 def _paths(loose: Loose) -> Iterable[str]:
     root = _absolute(loose.root) + "/"
     return (
@@ -242,10 +261,8 @@ def _absolute(path: str) -> str:
     return path if storage.is_url(path) else os.path.abspath(path)
 
 
-def _is_document(name: str) -> bool:
-    return (
-        os.path.basename(name).lower().startswith(("readme", "licen", "copying", "notice", "citation", "."))
-    )
+def _may_be_data(name: str) -> bool:
+    return not os.path.basename(name).startswith(".") and not filenames.is_document(name)
 
 
 def _nothing_in(place: str, wanted: str | None = None) -> UsageError:
