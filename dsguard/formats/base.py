@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from dsguard.model.columns import Blobs, Columns, Indices
+from dsguard.model.digests import Digests
 from dsguard.model.options import Hints
 from dsguard.model.parts import Part, Span
 from dsguard.model.records import Batch, Content, Field, PixelOrder
@@ -53,6 +54,10 @@ class Format:
 
         `offsets` are those of their batches, once the part has been read. This runs in the parent.
         """
+        return None
+
+    def entry_digests(self, part: Part) -> Digests | None:
+        """For loose records, a hash of what else than its file decides each one's findings."""
         return None
 
     @property

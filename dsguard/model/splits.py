@@ -5,7 +5,7 @@ import re
 _TRAINING = ("training", "trainval", "train")
 _HELD_OUT = ("validation", "valid", "val", "dev", "evaluation", "eval", "testing", "test", "holdout")
 _SPLIT = re.compile(
-    rf"(?<![a-z])(?:({'|'.join(_TRAINING + _HELD_OUT)})(?:set|ing)?(?![a-z])|(fold|split)[-_ ]?(\d+))"
+    rf"(?<![a-z])(?:({'|'.join(_TRAINING + _HELD_OUT)})(?:set|ing)?(?![a-z])|(fold|split|cv)[-_ ]?(\d+))"
 )
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 

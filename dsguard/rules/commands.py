@@ -31,6 +31,9 @@ class Fault:
         return command(["dsguard", "shard", *self._sources, *output, *words, *self._reading()])
 
     def fix(self) -> str:
+        if any("://" in source for source in self._sources):
+            # `fix` works only on local files.
+            return self.drop() if self.of_records else self.shard()
         words = ("--apply", *self._reading(), *self._judging())
         # An image leaves together with its mask or labels, so `fix` has to be given both.
         whole = self.dataset.parts[0].traits.get(PAIRED_IN)

@@ -12,7 +12,7 @@ from dsguard.formats import formats
 from dsguard.inspection import numbers
 from dsguard.inspection.span import Depth
 from dsguard.model.columns import Indices
-from dsguard.model.digests import Digests
+from dsguard.model.digests import Digests, chain
 from dsguard.model.facts import Fact, Facts, State, join
 from dsguard.model.finding import UNCHECKED, Finding, merged
 from dsguard.model.parts import SPAN_BYTES, Loose, Part
@@ -101,6 +101,8 @@ class LooseReading(Reading):
             loose_stamps(loose, session) if session.cache.enabled else np.zeros(len(missing), np.uint64)
         )
         if self._stamps.any():
+            if (entries := formats()[part.format].entry_digests(part)) is not None:
+                self._stamps = chain([self._stamps, entries]) * (self._stamps != 0)
             missing = self._recall()
         self.cached = len(loose.names) - len(missing)
         if len(missing):

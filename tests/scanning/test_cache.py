@@ -35,6 +35,20 @@ def test_only_new_and_changed_files_are_read_again(photos, settle):
     assert dsguard.scan(photos).cached == 12
 
 
+@pytest.mark.parametrize("good", ["0.5", "0.5 1.5"])
+def test_a_lists_labels_are_judged_anew_when_they_change(tmp_path, settle, good):
+    for number in range(12):
+        put(tmp_path / f"{number}.jpg", image(number))
+    settle()
+
+    def scan(fifth):
+        lines = (f"{n}\t{fifth if n == 5 else n + 0.25}\t{n}.jpg\n" for n in range(12))
+        report = dsguard.scan(put(tmp_path / "a.lst", "".join(lines)))
+        return ("non-finite", 5) in found(report), report.cached
+
+    assert [scan(good), scan(good.replace("0.5", "nan")), scan(good)] == [(False, 0), (True, 11), (False, 12)]
+
+
 def test_a_change_that_keeps_size_and_mtime_is_seen(tmp_path, settle):
     path = numbered_hdf5(tmp_path / "a.h5")
     settle()

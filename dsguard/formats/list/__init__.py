@@ -1,8 +1,11 @@
 """Text files that name a file on each line: Caffe lists, MXNet .lst, CSV and TSV, and lists of shards."""
 
+from dataclasses import replace
+
 from dsguard.formats import loose
 from dsguard.formats.base import Format
-from dsguard.model.columns import Indices
+from dsguard.model.columns import Blobs, Indices
+from dsguard.model.digests import Digests, chain, digests
 from dsguard.model.parts import Part, Span
 
 
@@ -15,6 +18,14 @@ class List(Format):
         if part.loose is None:
             return None
         return loose.pick(part, records, part.layout.cells, part.layout.meaning, part.layout.rooting)
+
+    def entry_digests(self, part: Part) -> Digests:
+        meaning, cells = part.layout.meaning, part.layout.cells
+        # Which number a class has decides no finding, so a new class costs no reading.
+        labels = meaning.labels and replace(meaning.labels, classes=())
+        common = digests(Blobs.of_text([ascii(replace(meaning, labels=labels))]))
+        columns = [*(labels.columns if labels else ()), *meaning.texts.values()]
+        return chain([common, *(digests(cells[str(column)]) for column in columns)])
 
 
 FORMAT = List()

@@ -73,7 +73,7 @@ class _Copy(_Shards):
         self.notes = (
             "Each image becomes a sample, with its class number as .cls; other files are left out."
             if of_folder
-            else "Samples keep their keys, unless a key has a dot in its last part or repeats within a shard.",
+            else "Samples keep their keys, unless a key has a dot in its last part or repeats in a shard.",
         )
 
     def _samples(self, slot: Slot, blocks: Iterator[Block]) -> Iterator[tuple[bytes, Iterable[Entry]]]:
