@@ -108,16 +108,26 @@ class _Run:
         if digest(live) != step.before:
             raise StorageError(f"{live} changed after it was checked")
         if existed := os.path.lexists(live):
-            shutil.copy2(live, self._scratch, follow_symlinks=False)
-            if not os.path.islink(live):
-                sync(self._scratch)
             os.makedirs(os.path.dirname(kept), exist_ok=True)
-            os.rename(self._scratch, kept)
+            self._keep(live, kept)
             _sync_folders(kept, self._files)
         self._stage(step.content)
         if existed and step.before:
             shutil.copymode(live, self._scratch)
+            owner = os.stat(live)
+            with suppress(PermissionError):
+                os.chown(self._scratch, owner.st_uid, owner.st_gid)
         os.rename(self._scratch, live)
+
+    def _keep(self, live: str, kept: str) -> None:
+        """A link keeps the very file, with its owner and its other names. Not every file system has them."""
+        try:
+            os.link(live, kept, follow_symlinks=False)
+        except OSError:
+            shutil.copy2(live, self._scratch, follow_symlinks=False)
+            if not os.path.islink(live):
+                sync(self._scratch)
+            os.rename(self._scratch, kept)
 
     def steps(self) -> list[Step]:
         """Raises RefusedError for a journal that dsguard cannot have written."""

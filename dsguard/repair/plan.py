@@ -115,7 +115,9 @@ def _lists_of(dataset: Dataset) -> Iterator[tuple[str, Dialect]]:
         if isinstance(part.layout, Layout):
             yield part.path, part.layout.dialect
     source = dataset.sources[0]
-    if dataset.format != LIST.name and source.lower().endswith(LIST.maybe_suffixes):
+    # A container may have such a name too, and tidying its "lines" would wreck it.
+    is_list = os.path.isfile(source) and all(part.path != source for part in dataset.parts)
+    if is_list and dataset.format != LIST.name and source.lower().endswith(LIST.maybe_suffixes):
         yield source, PLAIN
 
 

@@ -71,14 +71,15 @@ class Place:
         )
 
     def _outside(self) -> Iterator[str]:
-        """For a/b/c: a/b/c.dsguard-quarantine, then a/b.c.dsguard-quarantine, and so on."""
+        """For a/b/c: a/b/c.dsguard-quarantine, then a/b%2Fc.dsguard-quarantine, and so on."""
         folder, name = os.path.split(self.target)
         for _ in range(LEVELS):
             yield os.path.join(folder, name + QUARANTINE)
             folder, parent = os.path.split(folder)
             if not parent:
                 return
-            name = f"{parent}.{name}"
+            # With a dot, train/v2 would share the quarantine of train.v2, and be given its files.
+            name = f"{parent}%2F{name}"
 
     def _inside(self) -> list[str]:
         return [os.path.join(self.base, QUARANTINE)] if self.target == self.base else []

@@ -55,5 +55,8 @@ def _dropped(result: ShardResult) -> Iterator[str]:
         listed = f" ({reasons}), listed in {NAME}" if records else ""
         verb = "Would drop" if result.status == "planned" else "Dropped"
         yield f"{verb} {plural(len(records), 'record')}{listed}."
-    for entry in [entry for entry in result.dropped if entry.record is None][:MOST_LISTED]:
+    damaged = [entry for entry in result.dropped if entry.record is None]
+    for entry in damaged[:MOST_LISTED]:
         yield f"Kept only what could be read of {entry.file}: {entry.message}."
+    if len(damaged) > MOST_LISTED:
+        yield f"{NAME} lists {len(damaged) - MOST_LISTED:,} more such faults."

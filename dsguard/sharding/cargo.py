@@ -24,6 +24,8 @@ class Resize:
     width: int
     # How the new pixels are stored; None for an encoded image.
     pixels: PixelOrder | None
+    # Of an image that is to be decoded.
+    max_pixels: int
 
     @property
     def most_bytes(self) -> int:
@@ -73,9 +75,16 @@ def conform(fields: dict[str, Field], schema: Schema, count: int) -> Columns:
 
 def _like(field: Field, model: Field, name: str) -> Column:
     column = field.column
+    if field.pixels and model.pixels and field.pixels != model.pixels:
+        raise UnfitError(0, f"orders the channels of {name} unlike the first records")
     if isinstance(model.column, Blobs):
         if isinstance(column, Blobs):
+            if field.dtype != model.dtype and column.present.any():
+                kinds = f"{field.dtype or 'bytes'}, where the first records have {model.dtype or 'bytes'}"
+                raise UnfitError(int(column.present.argmax()), f"has {name} as {kinds}")
             return column
+        if model.dtype is None:
+            raise UnfitError(0, f"has {name} as {column.dtype}, where the first records have bytes")
         lines = row_bytes(_cast(column, np.dtype(model.dtype), name))
         return Blobs.end_to_end(lines.reshape(-1), np.full(len(lines), lines.shape[1]))
     shape = model.column.shape[1:]
@@ -94,9 +103,14 @@ def _like(field: Field, model: Field, name: str) -> Column:
 def _cast(values: Array, dtype: np.dtype[np.generic], name: str) -> Array:
     if values.dtype == dtype:
         return values
+    if not any({values.dtype.kind, dtype.kind} <= set(alike) for alike in ("biuf", "c", "S", "U")):
+        raise UnfitError(0, f"has {name} as {values.dtype}, where the first records have {dtype}")
     with np.errstate(all="ignore"):
         cast = values.astype(dtype)
-        changed = (cast.astype(values.dtype) != values).reshape(len(values), -1).any(axis=1)
+        # The way back alone would let -1 pass as an unsigned 255.
+        differs = (cast.astype(values.dtype) != values) | (cast != values)
+        differs &= ~(np.isnan(cast) & np.isnan(values)) if dtype.kind == "f" else True
+    changed = differs.reshape(len(values), -1).any(axis=1)
     if changed.any():
         raise UnfitError(
             int(changed.argmax()), f"has a {name} that {dtype}, the first records' type, cannot hold"
@@ -126,7 +140,7 @@ def _scaled(field: Field, row: int, to: Resize) -> Array:
 
     if field.role is Role.IMAGE:
         assert isinstance(field.column, Blobs)
-        return pixels.resize(field.column.at(row), to.height, to.width)
+        return pixels.resize(field.column.at(row), to.height, to.width, to.max_pixels)
     return pixels.resize_array(raw_image(field, row), to.height, to.width).reshape(to.height, to.width, -1)
 
 

@@ -18,11 +18,11 @@ from dsguard.model.finding import UNCHECKED, Finding, unchecked
 from dsguard.model.options import ShardOptions
 from dsguard.scanning.gather import gather
 from dsguard.scanning.session import Session
-from dsguard.sharding import targets, trace
+from dsguard.sharding import coverage, targets, trace
 from dsguard.sharding.cargo import Cargo, pictures
 from dsguard.sharding.feeds import SKIP, Piece
 from dsguard.sharding.routes import in_source_order
-from dsguard.sharding.source import Source, find_splits
+from dsguard.sharding.source import Source, find_splits, is_unreadable
 from dsguard.sharding.writing import read_back
 
 RULE = "source-mismatch"
@@ -41,6 +41,8 @@ class Hashed:
 class Comparison:
     def __init__(self, folder: str, expected: Manifest, against: Sequence[str], session: Session) -> None:
         self._folder, self._expected, self._session = folder, expected, session
+        # What the source has and the shards lack, without being wrong.
+        self.lacking: list[str] = []
         stored = expected.options
         # The source is to be seen as it was when it was sharded.
         session.options = replace(
@@ -50,6 +52,7 @@ class Comparison:
             separate=stored["separate"],
             arrays=tuple(stored["arrays"]),
             exclude=tuple(stored["exclude"]),
+            max_pixels=stored["max_pixels"],
             root=session.options.root or stored["root"],
         )
         self._request = ShardOptions(resize=stored["resize"] and tuple(stored["resize"]), drop_bad=True)
@@ -58,7 +61,14 @@ class Comparison:
 
     def run(self, spoilt: set[str | None]) -> Iterator[Finding]:
         """Shards with a file among the `spoilt` have their finding already."""
-        found = find_splits(self._against, self._session)
+        try:
+            found = find_splits(self._against, self._session)
+        except RefusedError as error:
+            yield self._mismatch(f"cannot have come from this source: {error}")
+            return
+        self.lacking += coverage.note(
+            coverage.left_behind(self._against, found, self._session.options.exclude)
+        )
         gather(found, "count", self._session)
         findings = [
             *found.findings,
@@ -67,6 +77,12 @@ class Comparison:
         if unread := [finding for finding in findings if finding.rule == UNCHECKED and not finding.records]:
             yield from unread
             return
+        # Such damage may hide records, although those that can be counted all match.
+        known = {os.path.basename(entry.file) for entry in self._expected.dropped}
+        renamed = len(self._expected.source["files"]) == 1 and known
+        for finding in (f for f in findings if is_unreadable(f) and not f.records):
+            if not renamed and os.path.basename(finding.file or "") not in known:
+                yield self._mismatch(f"cannot be all of the source: {finding.file} {finding.message}")
         datasets = {dataset.split: dataset for dataset in found.datasets if dataset.records}
         splits = self._expected.splits
         if len(datasets) == 1 and len({file["split"] for file in self._expected.source["files"]}) == 1:
@@ -97,14 +113,21 @@ class Comparison:
             return
         if not shards:
             return
+        classes = self._expected.split_classes.get(split or "", self._expected.classes)
+        if classes != list(dataset.classes):
+            yield self._mismatch(
+                f"has the classes [{text.some(classes)}], but the source has [{text.some(dataset.classes)}]"
+            )
         source = Source(dataset, np.delete(np.arange(total), dropped), [])
         target, cargo = targets.prepare(
-            source, formats()[self._expected.format], self._request, self._session.pool
+            source, formats()[self._expected.format], self._request, self._session
         )
         if cargo.resize and cargo.schema:
             unproved = tuple(pictures(cargo.schema.fields))
             rest = {name: field for name, field in cargo.schema.fields.items() if name not in unproved}
             cargo = replace(cargo, schema=Schema(rest), resize=None, unproved=unproved)
+        if cargo.schema and dataset.parts[0].arrays:
+            self.lacking.append("A conversion carries only the records, so attributes were not compared.")
         wanted = self._source_hashes(source, cargo)
         seen = np.zeros(total, np.int64)
         whole = [

@@ -11,13 +11,14 @@ from xxhash import xxh3_128_hexdigest
 from dsguard import manifest, storage
 from dsguard.errors import MissingFileError, RefusedError, UnfinishedError, UsageError
 from dsguard.manifest import Manifest
+from dsguard.model.finding import UNCHECKED
 from dsguard.model.options import ShardOptions
 from dsguard.scanning import audit
 from dsguard.scanning.discover import Discovery
 from dsguard.scanning.gather import changed_files
 from dsguard.scanning.paths import normalise
 from dsguard.scanning.session import Session
-from dsguard.sharding import names, order, source, targets
+from dsguard.sharding import coverage, names, order, source, targets
 from dsguard.sharding.job import Job
 from dsguard.sharding.result import ShardResult
 from dsguard.sharding.workspace import Workspace, workspace
@@ -32,29 +33,42 @@ INCIDENTAL = (
 
 def run_shard(paths: Sequence[str], request: ShardOptions, session: Session) -> ShardResult:
     found = source.find_splits(paths, session)
+    source.require_datasets(found)
     output, base = names.locate_output(paths, found.datasets, request.output)
     origin: dict[str, Any] = {
         "paths": [storage.store(path).absolute(normalise(path)) for path in paths],
         "identity": source.identity(found, session),
     }
     given = asdict(session.options) | asdict(request)
+    given["root"] = given["root"] and storage.store(given["root"]).absolute(given["root"])
     options = json.loads(json.dumps({name: value for name, value in given.items() if name not in INCIDENTAL}))
     space = workspace(output, one_machine=session.options.cluster is None)
     if space.is_taken() and not request.dry_run:
         return _already_written(space, origin["identity"], options, session)
+    left = coverage.left_behind(paths, found, session.options.exclude)
+    coverage.require_no_annotations(left, found)
     jobs, planned = _plan(found, base, request, session)
     planned = replace(planned, options=options, source=origin | planned.source)
+    # A new README is no reason to start over.
+    job_name = xxh3_128_hexdigest(planned.encode())
+    planned = replace(
+        planned, source=planned.source | {"left_behind": left}, notes=planned.notes + coverage.note(left)
+    )
     result = ShardResult(output, "planned", planned, [job.summary for job in jobs])
     if request.dry_run:
         return result
     with space:
         if space.is_taken():
             raise _taken(output)
-        finished = _resume(space, planned, session)
+        finished = _resume(space, space.begin(job_name), planned, session)
         resumed = len(finished)
         space.claim(_prefixes(planned, jobs))
         _write(jobs, finished, space)
-        if changed_files(found) or source.identity(found, session) != origin["identity"]:
+        if (
+            changed_files(found)
+            or source.identity(found, session) != origin["identity"]
+            or coverage.has_new_data(left, coverage.left_behind(paths, found, session.options.exclude), found)
+        ):
             space.forget()
             raise UnfinishedError(f"{paths[0]} changed while it was read. Run this again when it is at rest.")
         written = _publish(planned, jobs, finished, space)
@@ -69,6 +83,8 @@ def _plan(found: Discovery, base: str, request: ShardOptions, session: Session) 
         folder = each.dataset.split or names.NO_SPLIT if len(sources) > 1 else ""
         if len(each.kept):
             jobs.append(Job.prepare(each, into, base, folder, request, session))
+    if jobs[0].cargo.schema is None:
+        targets.require_other_arrays_fit(found.datasets, request.max_elems)
     if request.shards and request.shards > (most := max(len(each.kept) for each in sources)):
         raise UsageError(f"--shards {request.shards} would leave shards empty: there are {most:,} records")
     classes = {each.dataset.split or "": list(each.dataset.classes) for each in sources}
@@ -109,6 +125,8 @@ def _already_written(
     if existing.source.get("identity") != identity:
         raise _taken(space.output, " with shards of another source, or of this one before it changed")
     for finding in audit.changed_bytes(space.output, existing, session):
+        if finding.rule == UNCHECKED:
+            raise UnfinishedError(f"{finding.file} {finding.message}")
         raise RefusedError(f"{finding.file} {finding.message}. Remove {space.output} to write it again.")
     if storage.exists(space.work):
         # A run was killed between publishing and tidying up, which leaving the workspace does.
@@ -123,9 +141,10 @@ def _taken(output: str, detail: str = "") -> UsageError:
     )
 
 
-def _resume(space: Workspace, planned: Manifest, session: Session) -> dict[str, dict[str, str]]:
+def _resume(
+    space: Workspace, finished: dict[str, dict[str, str]], planned: Manifest, session: Session
+) -> dict[str, dict[str, str]]:
     """The shards of an earlier run of the same plan that are still as it left them."""
-    finished = space.begin(xxh3_128_hexdigest(planned.encode()))
     shards = [
         replace(shard, checksums=finished[shard.path]) for shard in planned.shards if shard.path in finished
     ]

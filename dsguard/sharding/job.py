@@ -47,7 +47,7 @@ class Job:
     def prepare(
         cls, source: Source, into: Format, base: str, folder: str, request: ShardOptions, session: Session
     ) -> "Job":
-        target, cargo = targets.prepare(source, into, request, session.pool)
+        target, cargo = targets.prepare(source, into, request, session)
         sizes = _written_sizes(source, cargo)
         labels = class_labels(source) if request.stratify else None
         planned = plan(

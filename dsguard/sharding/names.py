@@ -40,12 +40,12 @@ def locate_output(paths: Sequence[str], datasets: list[Dataset], asked: str | No
     else:
         output = normalise(asked)
         output = os.path.abspath(output) if os.path.basename(output) in (".", "..") else output
-    target = _real(output)
+    target = real(output)
     for path in {*given, *(part.path for part in parts if part.path not in given)}:
-        real = _real(path)
-        if f"{target}/".startswith(f"{real.rstrip('/')}/"):
+        place = real(path)
+        if f"{target}/".startswith(f"{place.rstrip('/')}/"):
             raise UsageError(f"the output {output} is inside the source {path}; choose another with -o")
-        if real.startswith(f"{target}.{UNFINISHED}/"):
+        if f"{place}/".startswith(f"{target}.{UNFINISHED}/"):
             raise UsageError(f"the source {path} is part of this output's unfinished work")
     return output, stem(source if len(given) == 1 else output.removesuffix(OUTPUT_SUFFIX))
 
@@ -55,5 +55,5 @@ def shard_name(base: str, index: int, count: int, suffix: str) -> str:
     return f"{base}-{index:0{width}}-of-{count:0{width}}{suffix}"
 
 
-def _real(path: str) -> str:
+def real(path: str) -> str:
     return path if storage.is_url(path) else os.path.realpath(path)

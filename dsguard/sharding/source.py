@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
-from dsguard import rules, storage, text
+from dsguard import rules, storage
 from dsguard.errors import RefusedError, UnfinishedError, UsageError
 from dsguard.manifest import Dropped
 from dsguard.model.columns import Indices
@@ -24,9 +24,11 @@ from dsguard.scanning.paths import normalise
 from dsguard.scanning.readings import loose_stamps
 from dsguard.scanning.session import Session
 from dsguard.scanning.survey import stamps_of
+from dsguard.sharding import coverage
 from dsguard.sharding.names import stem
 
 UNREADABLE = ("container-corrupt", "file-missing")
+PASSED_OVER = "passed_over"
 
 
 @dataclass(frozen=True)
@@ -42,18 +44,30 @@ class Source:
 def find_splits(paths: Sequence[str], session: Session) -> Discovery:
     """A discovery with one dataset for each split, its files in the order given."""
     found = discover(paths, session)
+    # What a scan passes over is told by `coverage`, with all else that the shards will lack.
+    found.notes.clear()
     given = [normalise(path) for path in paths]
     ranks = {path: rank for rank, path in reversed(list(enumerate(given)))}
     splits: dict[str | None, list[Dataset]] = {}
+    has_records = any(dataset.batched for dataset in found.datasets)
     for dataset in sorted(found.datasets, key=lambda dataset: _rank(dataset.parts[0].path, ranks)):
-        if dataset.parts[0].loose is not None and not dataset.batched and len(found.datasets) > 1:
-            count = text.plural(dataset.parts[0].records or 0, "image")
-            found.notes.append(f"Left out, since no list names them: {count} in {dataset.path}.")
+        if dataset.parts[0].loose is not None and not dataset.batched and has_records:
             continue
         split = stem(dataset.path) if session.options.separate else dataset.split or dataset.parts[0].name
-        splits.setdefault(re.sub(r"[^\w-]+", "_", split or "").strip("_") or None, []).append(dataset)
+        split = re.sub(r"[^\w-]+", "_", split or "").strip("_")
+        # Images beside the class folders of an archive have no label, so they cannot join the others.
+        if has_records and not dataset.batched and dataset.parts[0].records:
+            split = split if split.endswith(PASSED_OVER) else f"{split}-{PASSED_OVER}".lstrip("-")
+        splits.setdefault(split or None, []).append(dataset)
+    coverage.require_no_repeats(list(splits.values()), found)
     found.datasets = [_merged(split, datasets) for split, datasets in splits.items()]
     return found
+
+
+def require_datasets(found: Discovery) -> None:
+    for finding in [] if found.datasets else found.findings:
+        error = UnfinishedError if finding.rule == UNCHECKED else RefusedError
+        raise error(f"{finding.file}: {finding.message}. Nothing was written.")
 
 
 def _rank(path: str, ranks: dict[str, int]) -> int:
@@ -105,14 +119,14 @@ def select(found: Discovery, request: ShardOptions, session: Session) -> list[So
     # Rot in earlier shards must not come out again under fresh checksums.
     for folder, (manifest, _) in found.manifests.items():
         found.findings += changed_bytes(folder, manifest, session)
-    obstacles = [f for f in found.findings + read if f.rule == UNCHECKED or _is_unreadable(f)]
+    obstacles = [f for f in found.findings + read if f.rule == UNCHECKED or is_unreadable(f)]
     obstacles = conclude(found.datasets, obstacles, replace(session.options, ignore=())).findings
     _stop_for(obstacles, request)
     verdicts = rules.judge(found.datasets, session.options, in_full=request.drop) if judged else []
     unwanted = [
         f for f in verdicts if f.records and f.rule not in session.options.ignore and _is_unwanted(f, request)
     ]
-    unwanted += [finding for finding in obstacles if _is_unreadable(finding)]
+    unwanted += [finding for finding in obstacles if is_unreadable(finding)]
     found.notes += _cautions(read, request)
     sources = [_without(dataset, unwanted, first=not index) for index, dataset in enumerate(found.datasets)]
     if not any(len(source.kept) for source in sources):
@@ -120,7 +134,7 @@ def select(found: Discovery, request: ShardOptions, session: Session) -> list[So
     return sources
 
 
-def _is_unreadable(finding: Finding) -> bool:
+def is_unreadable(finding: Finding) -> bool:
     return finding.severity == "error" and finding.rule in UNREADABLE
 
 
@@ -142,7 +156,7 @@ def _cautions(findings: list[Finding], request: ShardOptions) -> list[str]:
     """Faults that the shards will inherit or hide."""
     kinds = {f.rule: f for f in findings if f.rule in ("rows-unwritten", "count-mismatch", "file-missing")}
     kept = (
-        f for f in kinds.values() if not (f.records and _is_unwanted(f, request)) and not _is_unreadable(f)
+        f for f in kinds.values() if not (f.records and _is_unwanted(f, request)) and not is_unreadable(f)
     )
     return [f"In the source, {f.file or f.dataset}: {f.rule}: {f.message}." for f in kept]
 
@@ -164,9 +178,10 @@ def _without(dataset: Dataset, unwanted: list[Finding], *, first: bool) -> Sourc
                 dropped[record] = Dropped(file, record, key, finding.rule, finding.message, dataset.split)
     keep = np.ones(dataset.records, bool)
     keep[list(dropped)] = False
-    # Damage to a file is listed by itself only where no record of that file stands for it.
-    named = {entry.file for entry in dropped.values()}
-    listed = [dropped[record] for record in sorted(dropped)] + [e for e in whole_files if e.file not in named]
+    # A bad record does not stand for a cut in the same file, which may have taken any number of others.
+    named = {(entry.file, entry.rule) for entry in dropped.values()}
+    unnamed = dict.fromkeys(entry for entry in whole_files if (entry.file, entry.rule) not in named)
+    listed = [*(dropped[record] for record in sorted(dropped)), *unnamed]
     return Source(dataset, np.flatnonzero(keep), listed)
 
 

@@ -6,17 +6,18 @@ from importlib.util import find_spec
 import numpy as np
 
 from dsguard import text
-from dsguard.errors import UsageError, missing_extra
+from dsguard.errors import RefusedError, UsageError, missing_extra
 from dsguard.formats import formats
+from dsguard.formats.arrays.model import Layout
 from dsguard.formats.base import Format, Schema, Target
 from dsguard.model.dataset import Dataset
 from dsguard.model.options import ShardOptions
-from dsguard.model.parts import Part
+from dsguard.model.parts import ArrayInfo, Part
+from dsguard.scanning.session import Session
 from dsguard.sharding.cargo import Cargo, Resize
 from dsguard.sharding.feeds import SAMPLE_RECORDS, Piece
 from dsguard.sharding.routes import pieces
 from dsguard.sharding.source import Source
-from dsguard.workers import Pool
 
 
 def output_format(datasets: list[Dataset], asked: str | None) -> Format:
@@ -44,9 +45,27 @@ def _readable(dataset: Dataset) -> list[Part]:
     return [part for part in dataset.parts if part.records]
 
 
-def prepare(source: Source, into: Format, request: ShardOptions, pool: Pool) -> tuple[Target, Cargo]:
+def require_other_arrays_fit(datasets: list[Dataset], limit: int) -> None:
+    """A copy has the arrays that are no records whole in every shard."""
+    parts = [part for dataset in datasets for part in dataset.parts]
+    # Only a file's first part describes them, whichever splits they go to.
+    large: dict[str, list[ArrayInfo]] = {}
+    for part in parts:
+        large.setdefault(part.path, []).extend(array for array in part.arrays if array.elements > limit)
+    for part in (part for part in parts if isinstance(part.layout, Layout)):
+        not_whole = part.layout.left_out | {array.name for array in part.layout.arrays}
+        for array in (array for array in large[part.path] if array.name not in not_whole):
+            raise RefusedError(
+                f"{part.path}: {array.name} has {array.elements:,} elements, over --max-elems {limit:,}, and "
+                "would be copied whole into every shard. If its rows are records, name it with --arrays; "
+                "otherwise raise the limit."
+            )
+
+
+def prepare(source: Source, into: Format, request: ShardOptions, session: Session) -> tuple[Target, Cargo]:
     parts = _readable(source.dataset)
-    cargo = Cargo(None, request.resize and Resize(*request.resize, into.pixels), salvage=request.drop_bad)
+    resize = request.resize and Resize(*request.resize, into.pixels, session.options.max_pixels)
+    cargo = Cargo(None, resize, salvage=request.drop_bad)
     task: tuple[str, list[Part] | Piece, Cargo, tuple[str, ...]]
     if cargo.resize is None and all(_written_as(part.format) is into for part in parts):
         task = into.name, parts, cargo, ()
@@ -54,7 +73,7 @@ def prepare(source: Source, into: Format, request: ShardOptions, pool: Pool) -> 
         sampled = source.kept[:SAMPLE_RECORDS]
         first = next(pieces(source.dataset, sampled, np.arange(len(sampled))))
         task = into.name, first, cargo, next((part.classes for part in parts if part.classes), ())
-    ((_, prepared),) = pool.insist(_make_target, lambda _: task, [f"preparing {source.dataset.path}"])
+    ((_, prepared),) = session.pool.insist(_make_target, lambda _: task, [f"preparing {source.dataset.path}"])
     return prepared
 
 

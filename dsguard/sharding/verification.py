@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dsguard import manifest, storage
+from dsguard import manifest, storage, text
 from dsguard.errors import MissingFileError, RefusedError, UsageError
 from dsguard.manifest import Manifest, Shard
 from dsguard.model.dataset import Dataset
@@ -19,6 +19,7 @@ from dsguard.scanning.engine import attributed, conclude
 from dsguard.scanning.paths import UNFINISHED, normalise
 from dsguard.scanning.session import Session
 from dsguard.sharding.comparison import Comparison
+from dsguard.sharding.coverage import LEFT_BEHIND
 
 
 def run_verify(folder: str, against: Sequence[str], session: Session) -> Report:
@@ -36,14 +37,26 @@ def run_verify(folder: str, against: Sequence[str], session: Session) -> Report:
         spoilt = {finding.file for finding in findings}
         comparison = Comparison(folder, expected, against, session)
         findings += (differences := list(comparison.run(spoilt)))
-        notes += ["Every record is the source's, and none is missing or repeated."] * (not findings)
+        if not any(finding.severity == "error" or finding.rule == UNCHECKED for finding in findings):
+            missing = "none is repeated" if expected.dropped else "none is missing or repeated"
+            notes.append(f"Every record is the source's, and {missing}.")
         notes += ["All but the pixels is the source's."] * ([f.cause for f in differences] == ["resized"])
+        notes += dict.fromkeys([*_lacking(expected), *comparison.lacking])
     datasets = [_dataset(folder, expected, shards, findings) for shards in expected.splits.values()]
     stale = (replace(finding, severity="note") for finding in audit.stale_source_lists(folder, expected))
     report = conclude(datasets, list(attributed([*findings, *stale], datasets)), session.options)
     # The usual fixes rewrite a dataset, which would pass the damage on under fresh checksums.
     report.findings = [f if f.cause == "moved-shards" else replace(f, fix=None) for f in report.findings]
     return replace(report, notes=notes)
+
+
+def _lacking(expected: Manifest) -> Iterator[str]:
+    """What someone who is about to delete the source must hear again."""
+    if dropped := sum(entry.record is not None for entry in expected.dropped):
+        yield f"{LEFT_BEHIND}: {text.plural(dropped, 'dropped record')}, listed in {manifest.NAME}."
+    if damaged := list(dict.fromkeys(entry.file for entry in expected.dropped if entry.record is None)):
+        yield f"{LEFT_BEHIND}: what could not be read of {text.some(damaged)}."
+    yield from (note for note in expected.notes if not note.startswith(LEFT_BEHIND))
 
 
 def _no_manifest(folder: str) -> UsageError:
@@ -57,12 +70,15 @@ def _no_manifest(folder: str) -> UsageError:
 def _extras(folder: str, expected: Manifest) -> Iterator[Finding]:
     """What a loader's pattern would take for one more shard is an error, and any other file a note."""
     known = {*expected.checksums, *manifest.source_lists(folder, expected.splits), manifest.NAME}
-    suffixes = {os.path.splitext(shard.entry)[1] for shard in expected.shards}
+    # Where shards are folders, the name of the file inside marks one.
+    endings = tuple(
+        {s.entry.removeprefix(s.path) or os.path.splitext(s.entry)[1] for s in expected.shards} - {""}
+    )
     for name in sorted(storage.store(folder).walk(folder).files):
         steps = name.split("/")
         if known.isdisjoint("/".join(steps[:depth]) for depth in (1, 2, len(steps))):
             path = os.path.join(folder, name)
-            shard_like = os.path.splitext(name)[1] in suffixes and not steps[-1].upper().startswith("README")
+            shard_like = name.endswith(endings) and not steps[-1].upper().startswith("README")
             if shard_like:
                 yield Finding(
                     "count-mismatch",

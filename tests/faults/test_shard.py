@@ -3,16 +3,15 @@
 The default run tries a seeded few of each kind of fault. `scripts/faults` tries them all.
 """
 
-import itertools
 import json
 import os
 import random
-import resource
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -20,21 +19,23 @@ import pytest
 import dsguard
 from tests.builders import image_folder, numbered_hdf5, snapshot
 
-THOROUGH = os.environ.get("DSGUARD_FAULTS") == "all"
 JOBS = {
     "hdf5": ["source/a.h5"],
     "lmdb": ["source/photos", "--to", "lmdb"],
     "recordio": ["source/photos", "--to", "recordio"],
 }
+EVERY_JOB = pytest.mark.parametrize(
+    "job", list(JOBS) if os.environ.get("DSGUARD_FAULTS") == "all" else ["hdf5"], indirect=True
+)
 
 
 class Job:
     def __init__(self, folder, name):
         self.folder = folder
-        numbered_hdf5(folder / "source/a.h5", 300, (40,), compression="gzip", chunks=(30, 40))
-        image_folder(folder / "source/photos")
-        arguments = ["shard", *JOBS[name], "-o", "out", "--shards", "3", "--shuffle", "--json", "--no-cache"]
-        self.command = [sys.executable, "-m", "dsguard", *arguments]
+        numbered_hdf5(folder / "source/a.h5", 90, (40,), compression="gzip", chunks=(30, 40))
+        image_folder(folder / "source/photos", 6)
+        options = ["-o", "out", "--shards", "3", "--shuffle", "--json", "--no-cache", "--jobs", "1"]
+        self.command = [sys.executable, "-m", "dsguard", "shard", *JOBS[name], *options]
         self.source = snapshot(folder / "source")
         started = time.monotonic()
         assert self.run().returncode == 0
@@ -42,15 +43,23 @@ class Job:
         self.expected = snapshot(folder / "out")
         shutil.rmtree(folder / "out")
 
-    def run(self, *before, **options):
-        return subprocess.run(
-            [*before, *self.command], cwd=self.folder, capture_output=True, text=True, **options
-        )
+    def run(self, **options):
+        return subprocess.run(self.command, cwd=self.folder, capture_output=True, text=True, **options)
 
-    def start(self):
-        return psutil.Popen(
-            self.command, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+    def kill_at(self, moment, victim, choose):
+        """Whether the victim was still there to be killed."""
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        process = psutil.Popen([*self.command, "--jobs", "2"], cwd=self.folder, **quiet)
+        time.sleep(self.seconds * moment)
+        targets = process.children() if victim == "worker" else [process]
+        hit = False
+        with suppress(psutil.NoSuchProcess):
+            if targets and process.status() != psutil.STATUS_ZOMBIE:
+                choose(targets).send_signal(signal.SIGINT if victim == "interrupt" else signal.SIGKILL)
+                hit = True
+        codes = {"parent": (0, -signal.SIGKILL), "worker": (0,), "interrupt": (0, 130, -signal.SIGINT)}
+        assert process.wait() in codes[victim]
+        return hit
 
     def check_and_rerun(self):
         assert snapshot(self.folder / "source") == self.source
@@ -64,68 +73,63 @@ class Job:
         return json.loads(rerun.stdout)
 
 
-@pytest.fixture(params=list(JOBS) if THOROUGH else ["hdf5"])
+@pytest.fixture
 def job(tmp_path, request):
-    return Job(tmp_path, request.param)
+    return Job(tmp_path, getattr(request, "param", "hdf5"))
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="strace injects the faults")
-@pytest.mark.parametrize(
-    "calls",
-    [
-        "write",
-        "pwrite64,writev,pwritev,pwritev2",
-        "fsync,fdatasync",
-        "?rename,?renameat,renameat2",
-        "preadv,preadv2",
-    ],
-)
-def test_the_nth_system_call_fails(job, calls, tmp_path_factory):
-    log = tmp_path_factory.mktemp("strace") / "log"
-    failed = 0
-    # strace counts the calls of each process and thread apart.
-    for nth in itertools.count(1) if THOROUGH else [1, 3]:
-        inject = f"inject={calls}:error=EIO:when={nth}"
-        run = job.run("strace", "-f", "--seccomp-bpf", "-qq", "-o", log, "-e", f"trace={calls}", "-e", inject)
-        if "INJECTED" not in log.read_text(errors="replace"):
-            break
-        failed += 1
+@EVERY_JOB
+@pytest.mark.parametrize("kind", ["rename", "sync", "write", "read"])
+def test_the_nth_system_call_fails(job, kind, faults):
+    for run in faults(job.run, kind, quick=4):
+        # A failing disk says nothing about the data, so the code is never 1.
         assert run.returncode in (0, 3), run.stderr
-        assert "Traceback" not in run.stderr
-        assert "internal error" not in run.stderr
         job.check_and_rerun()
-    print(f"{failed} failures of {calls}")
-    assert failed or calls.startswith("pwrite")
 
 
+def test_a_kill_at_the_nth_step(job, faults):
+    for run in faults(job.run, "rename remove", quick=9, kills=True):
+        assert run.returncode in (0, -signal.SIGKILL), run.stderr
+        job.check_and_rerun()
+
+
+@EVERY_JOB
 @pytest.mark.parametrize("victim", ["parent", "worker", "interrupt"])
-def test_a_kill_at_a_random_moment_and_another_during_the_resume(job, victim):
-    moments = random.Random(victim)
-    for _ in range(12 if THOROUGH else 1):
+def test_a_kill_at_a_random_moment_and_another_during_the_resume(job, victim, thorough):
+    moments, kills = random.Random(f"{victim} {job.command[4:]}"), 0
+    while kills < ({"parent": 40, "worker": 28, "interrupt": 10}[victim] if thorough else 1):
         for _ in range(2):
-            process = job.start()
-            time.sleep(job.seconds * moments.uniform(0.3, 1))
-            workers = process.children()
-            if victim == "worker" and workers:
-                subprocess.run(["kill", "-9", str(moments.choice(workers).pid)], capture_output=True)
-            else:
-                os.kill(process.pid, signal.SIGINT if victim == "interrupt" else signal.SIGKILL)
-            code = process.wait()
-            assert code == 0 or victim != "worker" or not workers
-            assert code in (0, 130, -signal.SIGINT) or victim != "interrupt"
+            kills += job.kill_at(moments.uniform(0.4, 1.1), victim, moments.choice)
         job.check_and_rerun()
+    print(f"{kills} kills")
 
 
-def test_a_full_disk(job):
-    def limit_files(nbytes):
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (nbytes, nbytes))
-
-    for nbytes in range(500, 4000, 500) if THOROUGH else [3000]:
-        run = job.run(preexec_fn=lambda nbytes=nbytes: limit_files(nbytes))
-        assert (run.returncode, "Traceback" in run.stderr, "internal" in run.stderr) == (3, False, False)
-        assert not (job.folder / "out").exists()
-        job.check_and_rerun()
+@EVERY_JOB
+def test_a_full_disk(job, thorough, tmp_path_factory):
+    """On a small file system of its own, which fills up after the check of free space, and then grows."""
+    if subprocess.run("unshare -rm mount -t tmpfs disk .", shell=True, cwd=job.folder).returncode:
+        pytest.skip("this user cannot mount a private file system")
+    script = """
+        mount -t tmpfs -o size=$PAGES disk $DISK
+        "$@" -o $DISK/out >/dev/null; echo $? $(ls $DISK)
+        mount -o remount,size=9m $DISK
+        "$@" -o $DISK/out >/dev/null; echo $? $(ls $DISK)
+        diff -r -x shards.txt out $DISK/out
+    """
+    job.run()
+    job.command = ["unshare", "-rm", "sh", "-c", script, "sh", *job.command]
+    disk = tmp_path_factory.mktemp("disk")
+    for failures, pages in enumerate(range(1, 99) if thorough else [8]):
+        run = job.run(env=os.environ | {"DISK": disk, "PAGES": f"{4 * pages}k"})
+        first, second = run.stdout.splitlines()
+        assert (second, run.returncode) == ("0 out", 0), run.stderr
+        if thorough and first == "0 out":
+            print(f"{failures} full disks")
+            break
+        assert first in ("3", "3 out.dsguard-partial")
+        assert "No space left" in run.stderr or "are free" in run.stderr
+        assert "internal error" not in run.stderr
+    assert snapshot(job.folder / "source") == job.source
 
 
 HOOK = """
@@ -148,7 +152,7 @@ def after_two_shards(job, sabotage, action):
 
 def test_a_resume_keeps_the_finished_shards(job, sabotage):
     after_two_shards(job, sabotage, "os._exit(9)")
-    assert dsguard.scan(job.folder / "out.dsguard-partial").exit_code == 3
+    assert not dsguard.scan(job.folder / "out.dsguard-partial").complete
     assert job.check_and_rerun()["resumed"] == 2
 
 

@@ -9,7 +9,7 @@ import pytest
 import dsguard
 from dsguard.model.options import Options
 from dsguard.repair import fix
-from tests.builders import cut, found, image, put, snapshot
+from tests.builders import cut, found, image, numbered_hdf5, put, snapshot
 
 BAD = cut(image(99))
 
@@ -210,3 +210,8 @@ def test_command_line(tmp_path):
     assert "bad\\x1b.jpg: image-undecodable" in run()
     assert json.loads(run("--apply", "--json"))["steps"][0]["action"] == "move"
     assert "1 change undone" in run("--undo")
+
+
+def test_a_container_named_like_a_list_is_not_tidied(tmp_path):
+    numbered_hdf5(tmp_path / "data/rows.txt")
+    assert apply(tmp_path / "data/rows.txt", format="hdf5").steps == []

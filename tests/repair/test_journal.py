@@ -45,7 +45,7 @@ def fails(monkeypatch, nth, failure, action):
         return call
 
     with monkeypatch.context() as patch:
-        for name in "rename", "fsync", "mkdir", "unlink", "rmdir", "chmod", "sendfile":
+        for name in "rename", "fsync", "mkdir", "unlink", "rmdir", "chmod", "link":
             patch.setattr(os, name, failing(getattr(os, name)))
         patch.setattr(builtins, "open", failing(open))
         try:
@@ -124,3 +124,18 @@ def test_two_fixes_do_not_mix(tmp_path):
     place = Place.of(str(tmp_path))
     with place.locked(), pytest.raises(UnfinishedError, match="another"), place.locked():
         pass
+
+
+def test_a_class_folder_does_not_take_the_quarantine_of_a_namesake(tmp_path):
+    for folder in "train/v2", "train.v2", "train.v2.dsguard-quarantine":
+        (tmp_path / folder).mkdir(parents=True)
+    assert Place.of(str(tmp_path / "train/v2")).existing_quarantine() is None
+
+
+def test_undo_gives_back_the_very_file(tmp_path):
+    journal = build(tmp_path)
+    os.link(tmp_path / "data/list.txt", tmp_path / "other-name")
+    apply(tmp_path, journal)
+    assert (tmp_path / "other-name").read_text() == "list.txt"
+    journal.undo()
+    assert (tmp_path / "other-name").samefile(tmp_path / "data/list.txt")

@@ -17,7 +17,7 @@ from dsguard.formats.arrays import shards
 from dsguard.formats.arrays.model import DType, Layout, Shape, StoredArray
 from dsguard.formats.arrays.sides import whole_array
 from dsguard.formats.base import Block, Schema, Slot, Target
-from dsguard.formats.npy import NAME, SIGNATURE, archive, header
+from dsguard.formats.npy import NAME, SIGNATURE, archive, header, read
 from dsguard.model.columns import Blobs, Column, Columns, row_bytes
 from dsguard.model.options import Hints
 from dsguard.model.parts import Part, Span
@@ -94,7 +94,17 @@ class _Shards(Target):
 
     def differences(self, path: str) -> list[str]:
         records = {array.name for array in self.arrays.values()}
-        return _differences(self.expected, _fingerprints(_others(path, records), path))
+        found = _differences(self.expected, _fingerprints(_others(path, records), path))
+        # The records' hashes cover their bytes, but not how to read them.
+        stored = {a.name: a for part in read.survey(path, self.hints) for a in part.layout.arrays}
+        for array in self.arrays.values():
+            own = stored[array.name] if self.suffix == ".npz" else next(iter(stored.values()))
+            if (own.dtype, own.shape[1:]) != (array.dtype, array.row_shape):
+                found.append(
+                    f"{array.name} is {own.dtype} with rows of shape {own.shape[1:]}, "
+                    f"not {array.dtype} with {array.row_shape}"
+                )
+        return found
 
 
 def _bytes(column: Column) -> memoryview:
