@@ -77,7 +77,8 @@ class _Planner:
                     f for f in self._findings[dataset.path] if f.rule == "list-syntax" and f.cause in TIDIED
                 )
                 by_file.setdefault(file, (dialect, []))[1].extend(syntax)
-        for file, (dialect, flaws) in by_file.items():
+        # Links go first, while what they point at is still as it was checked.
+        for file, (dialect, flaws) in sorted(by_file.items(), key=lambda item: not os.path.islink(item[0])):
             if not self._bounds.objection(file):
                 causes = {finding.cause or "" for finding in flaws}
                 self._write(file, *cleaned(file, dialect, removals.lines.get(file, ()), causes))

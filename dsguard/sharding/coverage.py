@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from dsguard import manifest, sniff, storage, text
 from dsguard.errors import RefusedError
@@ -24,9 +25,10 @@ def left_behind(paths: Sequence[str], found: Discovery, exclude: Sequence[str]) 
     for folder in named.folders:
         listing = visible(storage.store(folder).walk(folder), exclude)
         present += (os.path.join(folder, name) for name in listing.files)
-    used = set(map(_absolute, _used(found)))
-    unused = (path for path in map(_absolute, present) if path not in used)
-    left = {*unused, *(member for dataset in found.datasets for member in _other_members(dataset))}
+    left = set(map(_absolute, present))
+    for path in takewhile(lambda _: left, _used(found)):
+        left.discard(_absolute(path))
+    left.update(member for dataset in found.datasets for member in _other_members(dataset))
     return sorted(p for p in left if not filenames.litter(p) and os.path.basename(p) != manifest.VOLATILE)
 
 

@@ -20,10 +20,13 @@ from dsguard.scanning.paths import UNFINISHED, normalise
 from dsguard.scanning.session import Session
 from dsguard.sharding.comparison import Comparison
 from dsguard.sharding.coverage import LEFT_BEHIND
+from dsguard.sharding.names import real
 
 
 def run_verify(folder: str, against: Sequence[str], session: Session) -> Report:
     folder = normalise(folder)
+    if any(f"{real(normalise(path))}/".startswith(f"{real(folder)}/") for path in against):
+        raise UsageError(f"--against names {folder} itself, which proves nothing; give its source")
     try:
         expected = manifest.load(folder)
     except MissingFileError:

@@ -1,5 +1,6 @@
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,22 +24,41 @@ def preload(tmp_path_factory):
     return library
 
 
+class Calls:
+    """The system calls that a command and its workers make on the files in a folder."""
+
+    def __init__(self, library, counter, folder):
+        self._counter = counter
+        self._setting = {"LD_PRELOAD": library, "FAULT_COUNTER": counter, "FAULT_FOLDER": folder}
+
+    @property
+    def count(self):
+        return int.from_bytes(self._counter.read_bytes(), sys.byteorder)
+
+    def watched(self, kinds="write sync rename read", nth=0, *, kills=False):
+        """An environment in which these calls are counted afresh, and the nth fails."""
+        self._counter.write_bytes(bytes(8))
+        fault = {"FAULT_KINDS": kinds, "FAULT_NTH": str(nth)} | ({"FAULT_KILLS": "yes"} if kills else {})
+        return os.environ | self._setting | fault
+
+
 @pytest.fixture
-def faults(preload, thorough, tmp_path, tmp_path_factory):
+def calls(preload, tmp_path, tmp_path_factory):
+    return Calls(preload, tmp_path_factory.mktemp("counter") / "calls", tmp_path)
+
+
+@pytest.fixture
+def faults(calls, thorough):
     """Call `run(env=...)` with the first, second, ... call of these kinds failing, and yield each result."""
-    counter = tmp_path_factory.mktemp("counter") / "calls"
 
     def each(run, kinds, *, quick, kills=False):
-        setting = {"LD_PRELOAD": preload, "FAULT_COUNTER": counter, "FAULT_FOLDER": tmp_path}
-        setting |= {"FAULT_KINDS": kinds} | ({"FAULT_KILLS": "yes"} if kills else {})
         for nth in itertools.count(1) if thorough else [quick]:
-            counter.write_bytes(bytes(8))
-            result = run(env=os.environ | setting | {"FAULT_NTH": str(nth)})
-            if int.from_bytes(counter.read_bytes(), sys.byteorder) < nth:
-                assert thorough and nth > 1, f"there was no call number {nth}"
+            result = run(env=calls.watched(kinds, nth, kills=kills))
+            if thorough and 0 < calls.count < nth:
                 print(f"{nth - 1} {'kills at' if kills else 'failures of'} {kinds}")
                 return
-            assert "Traceback" not in result.stderr and "internal error" not in result.stderr, nth
+            assert calls.count >= nth
+            assert not re.search("Traceback|internal error", result.stderr), nth
             yield result
 
     return each

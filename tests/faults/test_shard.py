@@ -3,6 +3,7 @@
 The default run tries a seeded few of each kind of fault. `scripts/faults` tries them all.
 """
 
+import itertools
 import json
 import os
 import random
@@ -11,6 +12,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import suppress
 
 import psutil
@@ -37,39 +39,52 @@ class Job:
         options = ["-o", "out", "--shards", "3", "--shuffle", "--json", "--no-cache", "--jobs", "1"]
         self.command = [sys.executable, "-m", "dsguard", "shard", *JOBS[name], *options]
         self.source = snapshot(folder / "source")
-        started = time.monotonic()
         assert self.run().returncode == 0
-        self.seconds = time.monotonic() - started
         self.expected = snapshot(folder / "out")
         shutil.rmtree(folder / "out")
 
     def run(self, **options):
         return subprocess.run(self.command, cwd=self.folder, capture_output=True, text=True, **options)
 
-    def kill_at(self, moment, victim, choose):
-        """Whether the victim was still there to be killed."""
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        process = psutil.Popen([*self.command, "--jobs", "2"], cwd=self.folder, **quiet)
-        time.sleep(self.seconds * moment)
-        targets = process.children() if victim == "worker" else [process]
+    def kill_at(self, calls, moment, victim, choose):
+        """After about so many system calls, since a clock would mostly hit the imports."""
+        process = psutil.Popen(
+            [*self.command, "--jobs", "2"],
+            cwd=self.folder,
+            env=calls.watched(),
+            stdout=subprocess.DEVNULL,
+            # A background job would hand down its deafness to Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        while calls.count < moment and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.005)
         hit = False
         with suppress(psutil.NoSuchProcess):
-            if targets and process.status() != psutil.STATUS_ZOMBIE:
+            if targets := process.children() if victim == "worker" else [process]:
                 choose(targets).send_signal(signal.SIGINT if victim == "interrupt" else signal.SIGKILL)
                 hit = True
-        codes = {"parent": (0, -signal.SIGKILL), "worker": (0,), "interrupt": (0, 130, -signal.SIGINT)}
-        assert process.wait() in codes[victim]
-        return hit
+        code = process.wait()
+        assert (
+            code
+            in {"parent": (0, -signal.SIGKILL), "worker": (0,), "interrupt": (0, 130, -signal.SIGINT)}[victim]
+        )
+        return hit and (victim == "worker" or code != 0), code
 
-    def check_and_rerun(self):
+    def check_unharmed(self):
         assert snapshot(self.folder / "source") == self.source
         assert not (self.folder / "out").exists() or snapshot(self.folder / "out") == self.expected
-        rerun = self.run()
-        assert (rerun.returncode, rerun.stderr) == (0, "")
+
+    def check_finished(self):
         assert snapshot(self.folder / "out") == self.expected
         assert sorted(os.listdir(self.folder)) == ["out", "source"]
         assert [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(self.folder)] == []
         shutil.rmtree(self.folder / "out")
+
+    def check_and_rerun(self):
+        self.check_unharmed()
+        rerun = self.run()
+        assert (rerun.returncode, rerun.stderr) == (0, "")
+        self.check_finished()
         return json.loads(rerun.stdout)
 
 
@@ -94,14 +109,22 @@ def test_a_kill_at_the_nth_step(job, faults):
 
 
 @EVERY_JOB
-@pytest.mark.parametrize("victim", ["parent", "worker", "interrupt"])
-def test_a_kill_at_a_random_moment_and_another_during_the_resume(job, victim, thorough):
-    moments, kills = random.Random(f"{victim} {job.command[4:]}"), 0
-    while kills < ({"parent": 40, "worker": 28, "interrupt": 10}[victim] if thorough else 1):
-        for _ in range(2):
-            kills += job.kill_at(moments.uniform(0.4, 1.1), victim, moments.choice)
-        job.check_and_rerun()
-    print(f"{kills} kills")
+def test_kills_at_random_moments_and_during_resumes(job, calls, thorough):
+    job.run(env=calls.watched())
+    job.check_finished()
+    moments, total, kills, resumes = random.Random(str(job.command[4:])), calls.count, Counter(), 0
+    for victim in itertools.cycle(["parent", "interrupt", "worker", "parent", "parent", "worker"]):
+        is_resume = (job.folder / "out.dsguard-partial").exists()
+        hit, code = job.kill_at(calls, moments.randint(1, total), victim, moments.choice)
+        kills[victim] += hit
+        resumes += hit and is_resume
+        job.check_unharmed()
+        if code == 0:
+            job.check_finished()
+        if kills["parent"] + kills["worker"] >= (70 if thorough else 2):
+            break
+    job.check_and_rerun()
+    print(f"kills: {dict(kills)}, {resumes} of them during a resume")
 
 
 @EVERY_JOB

@@ -215,3 +215,14 @@ def test_command_line(tmp_path):
 def test_a_container_named_like_a_list_is_not_tidied(tmp_path):
     numbered_hdf5(tmp_path / "data/rows.txt")
     assert apply(tmp_path / "data/rows.txt", format="hdf5").steps == []
+
+
+def test_a_list_and_a_link_to_it_are_both_cleaned_and_restored(tmp_path):
+    data = images(tmp_path / "data", "1.jpg", "2.jpg", "bad.jpg")
+    put(data / "all.txt", "1.jpg 0\n2.jpg 1\nbad.jpg 0\n")
+    (data / "train.txt").symlink_to("all.txt")
+    before = snapshot(tmp_path)
+    apply(data)
+    assert (data / "all.txt").read_text() == (data / "train.txt").read_text() == "1.jpg 0\n2.jpg 1\n"
+    undo(data)
+    assert (snapshot(tmp_path), (data / "train.txt").is_symlink()) == (before, True)

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import dsguard
-from dsguard import RefusedError
+from dsguard import RefusedError, UnfinishedError
 from dsguard.formats.base import Schema
 from dsguard.model.columns import Blobs
 from dsguard.model.records import Field, Role
+from dsguard.sharding import engine
 from dsguard.sharding.cargo import UnfitError, conform
 from tests.builders import cut, image, image_folder, numbered_hdf5, put
 
@@ -94,3 +95,10 @@ def test_resize_obeys_the_pixel_limit(tmp_path):
 def test_later_records_are_not_reinterpreted_to_fit_the_first(first, later):
     with pytest.raises(UnfitError):
         conform({"value": later}, Schema({"value": first}), 1)
+
+
+def test_an_image_that_arrives_during_the_run_fails_it(tmp_path, monkeypatch):
+    source = image_folder(tmp_path / "photos", 4)
+    monkeypatch.setattr(engine, "_write", lambda *_: put(source / "cat/late.jpg", image(9)))
+    with pytest.raises(UnfinishedError, match="changed while it was read"):
+        dsguard.shard(source, jobs=1)
