@@ -79,7 +79,8 @@ def _like(field: Field, model: Field, name: str) -> Column:
         raise UnfitError(0, f"orders the channels of {name} unlike the first records")
     if isinstance(model.column, Blobs):
         if isinstance(column, Blobs):
-            if field.dtype != model.dtype and column.present.any():
+            types = {each.dtype and np.dtype(each.dtype) for each in (field, model)}
+            if len(types) > 1 and column.present.any():
                 kinds = f"{field.dtype or 'bytes'}, where the first records have {model.dtype or 'bytes'}"
                 raise UnfitError(int(column.present.argmax()), f"has {name} as {kinds}")
             return column
