@@ -37,6 +37,8 @@ class Calls:
 
     def watched(self, kinds="write sync rename read", nth=0, *, kills=False):
         """An environment in which these calls are counted afresh, and the nth fails."""
+        # A new file, since a dying worker of the last run may still count in the old one.
+        self._counter.unlink(missing_ok=True)
         self._counter.write_bytes(bytes(8))
         fault = {"FAULT_KINDS": kinds, "FAULT_NTH": str(nth)} | ({"FAULT_KILLS": "yes"} if kills else {})
         return os.environ | self._setting | fault

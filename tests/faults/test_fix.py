@@ -31,8 +31,8 @@ def original(tmp_path):
 @pytest.mark.parametrize(("kinds", "kills"), FAULTS)
 @pytest.mark.parametrize("broken", ["--apply", "--undo"])
 def test_the_nth_system_call(tmp_path, original, cli, faults, thorough, broken, kinds, kills):
-    if (broken, kinds) == ("--undo", "write") or not (thorough or kills or kinds == "rename"):
-        pytest.skip("--undo writes nothing, and the quick run takes a few kinds")
+    if (broken, kinds) == ("--undo", "write") or not (thorough or kills):
+        pytest.skip("--undo writes nothing, and the quick run only kills")
 
     def fix(flag, **options):
         return cli("fix", "data", flag, "--jobs", "1", "--no-cache", **options)

@@ -26,9 +26,8 @@ JOBS = {
     "lmdb": ["source/photos", "--to", "lmdb"],
     "recordio": ["source/photos", "--to", "recordio"],
 }
-EVERY_JOB = pytest.mark.parametrize(
-    "job", list(JOBS) if os.environ.get("DSGUARD_FAULTS") == "all" else ["hdf5"], indirect=True
-)
+THOROUGH = os.environ.get("DSGUARD_FAULTS") == "all"
+EVERY_JOB = pytest.mark.parametrize("job", list(JOBS) if THOROUGH else ["hdf5"], indirect=True)
 
 
 class Job:
@@ -57,7 +56,7 @@ class Job:
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         while calls.count < moment and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.005)
+            time.sleep(0.01)
         hit = False
         with suppress(psutil.NoSuchProcess):
             if targets := process.children() if victim == "worker" else [process]:
@@ -94,7 +93,7 @@ def job(tmp_path, request):
 
 
 @EVERY_JOB
-@pytest.mark.parametrize("kind", ["rename", "sync", "write", "read"])
+@pytest.mark.parametrize("kind", ["write", "sync", "rename", "read"] if THOROUGH else ["write", "read"])
 def test_the_nth_system_call_fails(job, kind, faults):
     for run in faults(job.run, kind, quick=4):
         # A failing disk says nothing about the data, so the code is never 1.
