@@ -47,7 +47,7 @@ def sabotage(tmp_path_factory, monkeypatch):
         folder = tmp_path_factory.mktemp("sabotage")
         (folder / "sitecustomize.py").write_text(code)
         monkeypatch.syspath_prepend(folder)
-        monkeypatch.setenv("PYTHONPATH", str(folder))
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
 
     return install
 

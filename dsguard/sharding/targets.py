@@ -27,9 +27,9 @@ def output_format(datasets: list[Dataset], asked: str | None) -> Format:
             f"the sources are {text.some(sorted(natural))}; choose the output's format with --to"
         )
     chosen = _written_as(asked or natural.pop())
-    if asked is not None and ((chosen.name != asked and asked != "folder") or not _has_writer(chosen)):
+    if asked not in (None, "folder", chosen.name) or not _has_writer(chosen):
         writable = sorted(name for name, found in formats().items() if _has_writer(found))
-        raise UsageError(f"--to {asked}: that format is only read; choose from {', '.join(writable)}")
+        raise UsageError(f"{asked or chosen.name} is only read; give --to one of {', '.join(writable)}")
     return chosen
 
 

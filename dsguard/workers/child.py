@@ -4,6 +4,7 @@ import fcntl
 import mmap
 import os
 import resource
+import select
 import signal
 import sys
 from multiprocessing.connection import Connection
@@ -31,6 +32,9 @@ def die_with_parent() -> None:
     signal.signal(signal.SIGIO, signal.SIG_DFL)
     fcntl.fcntl(sys.stdin, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(sys.stdin, fcntl.F_SETFL, os.O_ASYNC)
+    # It may have died already, and left a task behind.
+    if select.select([sys.stdin], [], [], 0)[0]:
+        sys.exit()
 
 
 if __name__ == "__main__":

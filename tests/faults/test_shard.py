@@ -50,10 +50,8 @@ class Job:
         process = psutil.Popen(
             [*self.command, "--jobs", "2"],
             cwd=self.folder,
-            env=calls.watched(),
             stdout=subprocess.DEVNULL,
-            # A background job would hand down its deafness to Ctrl-C.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=calls.attach,
         )
         while calls.count < moment and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.01)
@@ -108,13 +106,13 @@ def test_a_kill_at_the_nth_step(job, faults):
 
 
 @EVERY_JOB
-def test_kills_at_random_moments_and_during_resumes(job, calls, thorough):
-    job.run(env=calls.watched())
+def test_kills_at_random_moments_and_during_resumes(job, watch, thorough):
+    job.run(preexec_fn=(calls := watch()).attach)
     job.check_finished()
     moments, total, kills, resumes = random.Random(str(job.command[4:])), calls.count, Counter(), 0
     for victim in itertools.cycle(["parent", "interrupt", "worker", "parent", "parent", "worker"]):
         is_resume = (job.folder / "out.dsguard-partial").exists()
-        hit, code = job.kill_at(calls, moments.randint(1, total), victim, moments.choice)
+        hit, code = job.kill_at(watch(), moments.randint(1, total), victim, moments.choice)
         kills[victim] += hit
         resumes += hit and is_resume
         job.check_unharmed()

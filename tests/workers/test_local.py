@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -47,6 +48,14 @@ def test_insisting_gives_up_and_names_the_work():
         list(pool.insist(act, lambda _: signal.SIGSEGV, ["writing x"]))
 
 
+def wait_for_death(process):
+    deadline = time.monotonic() + 20
+    with suppress(psutil.NoSuchProcess):
+        while psutil.Process(process).status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+            time.sleep(0.01)
+    return time.monotonic() < deadline
+
+
 def test_a_busy_worker_dies_with_its_parent():
     program = """
 from dsguard.workers import LocalPool
@@ -58,9 +67,19 @@ for _, (_, process) in pool.map(act, ["first", "hang"]):
     print(process, flush=True)
 """
     with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as parent:
-        worker = psutil.Process(int(parent.stdout.readline()))
+        worker = int(parent.stdout.readline())
         parent.kill()
-    deadline = time.monotonic() + 20
-    while time.monotonic() < deadline and worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE:
-        time.sleep(0.01)
-    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+    assert wait_for_death(worker)
+
+
+def test_a_worker_whose_parent_died_while_it_started_does_no_work(tmp_path):
+    program = f"""
+import os
+from dsguard.workers.local import _Worker
+worker = _Worker(None)
+worker.give(0, os.mkdir, {str(tmp_path / "made")!r})
+print(worker._process.pid, flush=True)
+os.kill(os.getpid(), 9)
+"""
+    wait_for_death(int(subprocess.run([sys.executable, "-c", program], capture_output=True).stdout))
+    assert os.listdir(tmp_path) == []

@@ -9,7 +9,7 @@ from dsguard.formats.lmdb.layout import MAGIC, Geometry
 from dsguard.storage import File
 
 NO_PAGE = 2**64 - 1
-REVERSE_KEYS, DUPLICATE_KEYS, INTEGER_KEYS, ENCRYPTED = 0x02, 0x04, 0x08, 0x2000
+DUPLICATE_KEYS, ENCRYPTED = 0x04, 0x2000
 TREE = struct.Struct("<IHHQQQQQ")
 # The magic, the version, an address and the map size; two trees; the last page and the transaction.
 _META = struct.Struct(f"<4sI16x{TREE.size}s{TREE.size}sQQ")
