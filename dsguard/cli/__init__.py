@@ -1,5 +1,7 @@
 """The command line. A command parses options, makes one library call, prints, and gives an exit code."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -13,6 +15,9 @@ from dsguard.errors import DsguardError, unexpected
 def main() -> NoReturn:
     # NumPy's thread pool takes longer to start than anything this process would use it for.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, and at the end the system frees everything.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

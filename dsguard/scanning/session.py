@@ -9,6 +9,8 @@ from dsguard.model.options import Options
 from dsguard.scanning.cache import Cache
 from dsguard.workers import open_pool
 
+LIKELY_MODULES = "numpy", "dsguard.inspection.span", "dsguard.images.check", "simplejpeg"
+
 
 class Session:
     def __init__(self, options: Options) -> None:
@@ -16,7 +18,7 @@ class Session:
         self.started = time.time_ns()
         self.cache = Cache(enabled=not options.no_cache)
         self.pool = open_pool(options.jobs, options.cluster, options.timeout)
-        self.pool.warm_up()
+        self.pool.warm_up(LIKELY_MODULES)
 
     def __enter__(self) -> Self:
         return self

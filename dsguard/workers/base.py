@@ -50,8 +50,8 @@ class Pool(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def warm_up(self) -> None:  # noqa: B027
-        """Get ready for work that is about to come."""
+    def warm_up(self, modules: Sequence[str]) -> None:  # noqa: B027
+        """Get ready for work that is about to come, and will probably need these modules."""
 
     def insist(
         self,

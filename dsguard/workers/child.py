@@ -1,12 +1,15 @@
 """The main program of a worker process."""
 
 import fcntl
+import gc
 import mmap
 import os
 import resource
 import select
 import signal
 import sys
+from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -27,6 +30,18 @@ def serve(connection: "Connection[Any, Any]") -> None:
         connection.send(result)
 
 
+def get_ready(connection: "Connection[Any, Any]", modules: list[str]) -> None:
+    """Import what tasks are likely to need, for as long as the parent is busy with its own start."""
+    gc.disable()
+    for module in modules:
+        if not connection.poll():
+            # The task that does need it will report the failure.
+            with suppress(Exception):
+                import_module(module)
+    gc.freeze()
+    gc.enable()
+
+
 def die_with_parent() -> None:
     """Standard input is a pipe that only the parent holds. SIGIO at its end stops even a hung decoder."""
     signal.signal(signal.SIGIO, signal.SIG_DFL)
@@ -43,7 +58,6 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     die_with_parent()
     pulse.attach(mmap.mmap(int(sys.argv[2]), pulse.SIZE))
-    # Every task needs this, so load it while the parent is still listing files.
-    import numpy  # noqa: F401
-
-    serve(Connection(int(sys.argv[1])))
+    tasks = Connection(int(sys.argv[1]))
+    get_ready(tasks, sys.argv[3:])
+    serve(tasks)

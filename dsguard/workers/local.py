@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
@@ -36,7 +36,7 @@ ENVIRONMENT = {
 
 
 class _Worker:
-    def __init__(self, folder: str | None) -> None:
+    def __init__(self, folder: str | None, modules: Sequence[str] = ()) -> None:
         self.connection: Connection[Any, Any]
         self.connection, theirs = Pipe()
         with theirs, tempfile.TemporaryFile() as file:
@@ -46,7 +46,7 @@ class _Worker:
             # -P and the filter keep the working folder, which may be a dataset, off the import path.
             search = [entry for entry in sys.path if entry and isinstance(entry, str)]
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "dsguard.workers.child", *map(str, descriptors)],
+                [sys.executable, "-P", "-m", "dsguard.workers.child", *map(str, descriptors), *modules],
                 pass_fds=descriptors,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
@@ -99,6 +99,7 @@ class LocalPool(Pool):
         self._jobs = jobs
         self._timeout = timeout
         self._folder = folder
+        self._modules: Sequence[str] = ()
         self._idle: list[_Worker] = []
         self._busy: list[_Worker] = []
 
@@ -107,13 +108,14 @@ class LocalPool(Pool):
         if self._jobs is not None:
             return self._jobs
         # Another worker can start while the first one finds out.
-        self._idle.insert(0, _Worker(self._folder))
+        self._idle.insert(0, _Worker(self._folder, self._modules))
         ((_, count),) = self.insist(_usable_cpus, lambda _: None, ["starting"])
         return count
 
-    def warm_up(self) -> None:
+    def warm_up(self, modules: Sequence[str]) -> None:
+        self._modules = modules
         if not self._idle and not self._busy:
-            self._idle.append(_Worker(self._folder))
+            self._idle.append(_Worker(self._folder, modules))
 
     def map(
         self,
