@@ -51,7 +51,7 @@ class File(ABC):
         self._read_into(offset, buffer.data)
         return buffer
 
-    def _read_many(self, offsets: list[int], targets: Iterator[memoryview]) -> None:
+    def _read_many(self, offsets: list[int], targets: Blobs) -> None:
         for offset, target in zip(offsets, targets, strict=True):
             self._read_into(offset, target)
 
@@ -80,7 +80,7 @@ class File(ABC):
             return Blobs.end_to_end(self.array(offsets[wanted[0]], sizes[wanted[0]]), sizes)
         blobs = Blobs.end_to_end(np.empty(sizes.sum(), np.uint8), sizes)
         wanted = wanted[np.argsort(offsets[wanted])]
-        self._read_many(offsets[wanted].tolist(), iter(blobs[wanted]))
+        self._read_many(offsets[wanted].tolist(), blobs[wanted])
         return blobs
 
     def stream(self, buffer_size: int = 1 << 20) -> BinaryIO:

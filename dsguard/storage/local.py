@@ -7,7 +7,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 
@@ -67,17 +67,19 @@ class LocalFile(File):
         pages = mapped(self._descriptor, offset, size)
         return super()._range(offset, size) if pages is None else pages
 
-    def _read_many(self, offsets: list[int], targets: Iterator[memoryview]) -> None:
-        # The common case is spelled out, since a shuffle comes here once per record.
-        reads = list(zip(offsets, targets, strict=True))
-        with failing_as_storage(self.path):
-            for offset, target in readahead.ahead(reads, self._request):
-                if os.preadv(self._descriptor, (target,), offset) != len(target):
-                    self._read_into(offset, target)
-                pulse.beat()
+    def _read_many(self, offsets: list[int], targets: Blobs) -> None:
+        sizes = targets.sizes.tolist()
 
-    def _request(self, read: tuple[int, memoryview]) -> None:
-        readahead.request_range(self._descriptor, read[0], len(read[1]))
+        def request(read: int) -> None:
+            readahead.request_range(self._descriptor, offsets[read], sizes[read])
+
+        # A shuffle comes here once per record, so the loop over a run is left to `map`.
+        with failing_as_storage(self.path):
+            for run in readahead.runs(len(offsets), request):
+                got = map(os.preadv, repeat(self._descriptor), zip(targets[run]), offsets[run])
+                if sum(got) < sum(sizes[run]):
+                    super()._read_many(offsets[run], targets[run])
+                pulse.beat()
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -89,7 +91,8 @@ class LocalStore(Store):
 
     def read_files(self, paths: Sequence[str], head: int | None = None) -> Iterator[Loaded]:
         lot = _Lot()
-        for path in readahead.ahead(paths, lambda path: readahead.request_file(path, head or 0)):
+        runs = readahead.runs(len(paths), lambda read: readahead.request_file(paths[read], head or 0))
+        for path in (path for run in runs for path in paths[run]):
             lot.add(path, head)
             if lot.used >= LOT_BYTES:
                 yield lot.loaded()

@@ -5,29 +5,28 @@ For what is in the page cache, asking ahead would cost more than the reads.
 
 import os
 import resource
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import pairwise, starmap
 
-Read = TypeVar("Read")
-
-FIRST_LOOK, LATER_LOOKS = 4, 64
+FIRST_RUN, LATER_RUNS = 4, 128
 IN_FLIGHT = 16
 
 
-def ahead(reads: Sequence[Read], request: Callable[[Read], None]) -> Iterator[Read]:
-    """Give the reads in order. If making them fetches anything, threads `request` those still to come."""
-    before, done = _blocks_fetched(), 0
-    while done < len(reads) and _blocks_fetched() == before:
-        step = LATER_LOOKS if done else FIRST_LOOK
-        yield from reads[done : done + step]
-        done += step
-    if done >= len(reads) or not hasattr(os, "posix_fadvise"):
-        yield from reads[done:]
-        return
-    from concurrent.futures import ThreadPoolExecutor
+def runs(count: int, request: Callable[[int], None]) -> Iterator[slice]:
+    """Cut reads into short runs. Once making one fetches anything, threads `request` those still to come."""
+    before = _blocks_fetched()
+    coming = starmap(slice, pairwise([0, *range(FIRST_RUN, count, LATER_RUNS), count]))
+    for run in coming:
+        yield run
+        if run.stop < count and _blocks_fetched() > before and hasattr(os, "posix_fadvise"):
+            with _requesting(iter(range(run.stop, count)), request):
+                yield from coming
 
-    waiting = iter(reads[done:])
+
+@contextmanager
+def _requesting(waiting: Iterator[int], request: Callable[[int], None]) -> Iterator[None]:
+    from concurrent.futures import ThreadPoolExecutor
 
     def request_all() -> None:
         for read in waiting:
@@ -38,7 +37,7 @@ def ahead(reads: Sequence[Read], request: Callable[[Read], None]) -> Iterator[Re
     with ThreadPoolExecutor(IN_FLIGHT) as threads:
         for _ in range(IN_FLIGHT):
             threads.submit(request_all)
-        yield from reads[done:]
+        yield
 
 
 def request_range(descriptor: int, offset: int, size: int) -> None:

@@ -101,7 +101,7 @@ class RemoteFile(File):
 
         _concurrently(fill, range(0, len(target), REQUEST_BYTES))
 
-    def _read_many(self, offsets: list[int], targets: Iterator[memoryview]) -> None:
+    def _read_many(self, offsets: list[int], targets: Blobs) -> None:
         groups: list[list[tuple[int, memoryview]]] = []
         end = 0
         for offset, target in zip(offsets, targets, strict=True):

@@ -55,11 +55,13 @@ def test_mappings_do_not_use_up_the_descriptors(in_a_worker, file):
 def test_later_reads_are_requested_only_once_one_reaches_the_disk(monkeypatch):
     requested, fetched = [], [0]
     monkeypatch.setattr(readahead, "_blocks_fetched", lambda: fetched[0])
-    assert list(readahead.ahead(range(200), requested.append)) == list(range(200))
+    assert [read for run in readahead.runs(300, requested.append) for read in range(300)[run]] == [
+        *range(300)
+    ]
     assert requested == []
-    for read in readahead.ahead(range(200), requested.append):
-        fetched[0] += read == 10
-    assert sorted(requested) == list(range(readahead.FIRST_LOOK + readahead.LATER_LOOKS, 200))
+    for run in readahead.runs(300, requested.append):
+        fetched[0] += 10 in range(300)[run]
+    assert sorted(requested) == list(range(readahead.FIRST_RUN + readahead.LATER_RUNS, 300))
 
 
 def test_cold_reads_give_the_same(cold, file, tmp_path):

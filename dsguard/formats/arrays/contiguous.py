@@ -8,11 +8,14 @@ import numpy as np
 from dsguard.formats.arrays.model import CUT_OFF, Gap, Rows, Shape, Source, cell
 from dsguard.formats.arrays.session import Session
 from dsguard.model.columns import Array, Indices
+from dsguard.model.parts import SPAN_BYTES
 from dsguard.storage import File
 
 # In Fortran order, reading through the other rows beats a request per column while columns are this short.
 SHORT_COLUMN_BYTES = 16 << 10
 BLOCK_BYTES = 8 << 20
+# Reading through this much costs about as much as one more call, so labels are picked from one read.
+CALL_BYTES = 16 << 10
 
 
 def stretches(rows: Indices, band: int | None = None) -> tuple[Indices, Indices]:
@@ -56,7 +59,12 @@ class Contiguous(Source):
             return self._across(file, rows)
         row_bytes = prod(self.shape[1:]) * self.itemsize
         places, counts = stretches(rows)
-        data = file.gather(self.offset + rows[places] * row_bytes, counts * row_bytes).buffer
+        first, stop = (int(rows.min()), int(rows.max()) + 1) if len(places) > 1 else (0, 0)
+        if 0 < (stop - first) * row_bytes <= min(len(places) * CALL_BYTES, SPAN_BYTES):
+            between = file.array(self.offset + first * row_bytes, (stop - first) * row_bytes)
+            data = between.view(cell(row_bytes))[rows - first]
+        else:
+            data = file.gather(self.offset + rows[places] * row_bytes, counts * row_bytes).buffer
         return data.view(cell(self.itemsize)).reshape(len(rows), *self.shape[1:])
 
     def _across(self, file: File, rows: Indices) -> Array:
