@@ -142,7 +142,7 @@ class Job:
         # More lanes than workers move the progress bar and make a retry cheap, but multiply the files.
         count = min(route.budget.workers * min(nbytes // LANE_BYTES + 1, MOST_LANES_EACH), len(pieces))
         edges = order.bounds(len(pieces), count)
-        lane = Lane(0, [], self.cargo, bounds, folder, space.scratch, route.budget.block_bytes)
+        lane = Lane(0, [], self.cargo, bounds, folder, space.scratch, route.block_bytes)
 
         def task(number: int) -> Lane:
             return replace(lane, number=number, pieces=pieces[edges[number] : edges[number + 1]])

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from math import isqrt
 from pathlib import Path
 from typing import Literal
 
@@ -32,6 +33,8 @@ COPIES = 4
 # What a record takes beside its values: its tag, its key and its place in the sorts.
 RECORD_OVERHEAD = 96
 PICKED_BYTES = 8 << 20
+# Appending this much to a bucket costs little more than its bytes.
+APPENDED_BYTES = 512 << 10
 # A random read of this much costs little more than its bytes: on a disk, and in an object store.
 LARGE_LOCAL, LARGE_REMOTE = 48 << 10, 1 << 20
 # Below this size a system call per record is slower than two passes, even from the page cache.
@@ -98,15 +101,23 @@ class Route:
         again = sum(spans[index].nbytes for index in shared.tolist())
         return again <= sum(span.nbytes for span in spans) // 2 + 4 * SPAN_BYTES
 
+    @cached_property
+    def block_bytes(self) -> int:
+        """No more than serves, since a small block stays in the processor's cache."""
+        if self.way == "pick":
+            # It has to pay for opening every file.
+            enough = PICKED_BYTES * (1 + len(self.dataset.parts) // 8)
+        else:
+            # A block of the source is spread over as many buckets as there are blocks.
+            total = int(self.sizes.sum()) + RECORD_OVERHEAD * len(self.sizes)
+            enough = max(isqrt(total * APPENDED_BYTES), 2 * PICKED_BYTES)
+        return min(enough, self.budget.block_bytes)
+
     def blocks(self, shard: int) -> list[int]:
         """The bounds, as places in the output, of the runs of a shard that are put in order in memory."""
         first, stop = self.plan.bounds[shard : shard + 2]
-        most = self.budget.block_bytes
-        if self.way == "pick":
-            # Small enough for the processor's cache, and large enough to pay for opening every file.
-            most = min(most, PICKED_BYTES * (1 + len(self.dataset.parts) // 8))
         weights = self.sizes[self.plan.records[first:stop]].astype(np.int64) + RECORD_OVERHEAD
-        return [first + cut for cut in order.cuts(weights, most, 16 * SPAN_RECORDS)]
+        return [first + cut for cut in order.cuts(weights, self.block_bytes, 16 * SPAN_RECORDS)]
 
     def feeds(self, shard: int) -> list[Feed]:
         """For a shard that needs no buckets."""
