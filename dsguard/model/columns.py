@@ -106,6 +106,11 @@ Column: TypeAlias = Array | Blobs
 Columns: TypeAlias = dict[str, Column]
 
 
+def index_type(count: int) -> type[np.signedinteger[Any]]:
+    """For positions that are kept for every record. Widen them before any arithmetic."""
+    return np.int32 if count < 2**31 else np.int64
+
+
 def row_bytes(rows: Array) -> Bytes:
     """An array as one line of bytes per row."""
     flat = np.ascontiguousarray(rows).reshape(-1).view(np.uint8)

@@ -179,7 +179,7 @@ def _hash_shard(task: tuple[str, Shard, Target, tuple[str, ...]]) -> Hashed:
     folder, shard, target, unproved = task
     entry = os.path.join(folder, shard.entry)
     records, keys = trace.read(os.path.join(folder, shard.origins))
-    hashes = read_back(entry, target, unproved)
+    hashes = np.concatenate([np.empty(0, np.uint64), *read_back(entry, target, unproved)])
     if len(hashes) != len(records):
         raise RefusedError(f"{shard.path} holds {len(hashes):,} records, not {len(records):,}")
     return Hashed(records, hashes + digests(keys), target.differences(entry))

@@ -6,12 +6,16 @@ from dsguard.model.columns import Array, Indices
 from dsguard.model.digests import GOLDEN, mix
 
 ALGORITHM = "splitmix64-sort-1"
+MIXED_AT_ONCE = 1 << 16
 
 
 def permutation(count: int, seed: int) -> Indices:
     """Sort the records by the outputs of SplitMix64, which never repeat, so every sort agrees."""
     start = mix(np.array([seed], np.uint64) + GOLDEN)
-    return np.argsort(mix(start + np.arange(1, count + 1, dtype=np.uint64) * GOLDEN))
+    keys = np.arange(1, count + 1, dtype=np.uint64)
+    for some in np.array_split(keys, count // MIXED_AT_ONCE + 1):
+        some[:] = mix(start + some * GOLDEN)
+    return np.argsort(keys)
 
 
 def bounds(count: int, shards: int) -> Indices:

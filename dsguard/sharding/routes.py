@@ -125,7 +125,7 @@ class Route:
             return [self._picked(first, stop) for first, stop in pairwise(self.blocks(shard))]
         first, stop = self.plan.bounds[shard : shard + 2]
         records = self.plan.records[first:stop]
-        return [*pieces(self.dataset, records, np.arange(first, stop))]
+        return [*pieces(self.dataset, records, np.arange(first, stop, dtype=records.dtype))]
 
     def _picked(self, first: int, stop: int) -> Feed:
         records = self.plan.records[first:stop]
@@ -137,17 +137,22 @@ class Route:
 
     def places(self, shards: list[int]) -> Indices:
         """Each source record's place in the output, if it goes into one of these shards."""
-        places = np.full(self.dataset.records, SKIP)
+        places = np.full(self.dataset.records, SKIP, self.plan.records.dtype)
         for shard in shards:
             first, stop = self.plan.bounds[shard : shard + 2]
-            places[self.plan.records[first:stop]] = np.arange(first, stop)
+            places[self.plan.records[first:stop]] = np.arange(first, stop, dtype=places.dtype)
         return places
 
 
 def in_source_order(dataset: Dataset, places: Indices) -> Iterator[Piece]:
     """The pieces that hold every record that has a place."""
-    records = np.flatnonzero(places != SKIP)
-    return pieces(dataset, records, places[records])
+    for part, (first, stop) in zip(dataset.parts, pairwise(dataset.bounds), strict=True):
+        if part.loose is not None and len(records := first + np.flatnonzero(places[first:stop] != SKIP)):
+            yield from pieces(dataset, records, places[records])
+        for span in part.spans:
+            covered = range(first, first := first + (span.records or 0))
+            if ((own := places[covered.start : covered.stop]) != SKIP).any():
+                yield Piece(span, covered, own)
 
 
 def pieces(dataset: Dataset, records: Indices, places: Indices) -> Iterator[Piece]:
@@ -164,7 +169,7 @@ def pieces(dataset: Dataset, records: Indices, places: Indices) -> Iterator[Piec
         cuts = np.searchsorted(records, edges)
         for number in np.flatnonzero(np.diff(cuts)).tolist():
             covered, some = range(*edges[number : number + 2].tolist()), slice(*cuts[number : number + 2])
-            own = np.full(len(covered), SKIP)
+            own = np.full(len(covered), SKIP, places.dtype)
             own[records[some] - covered.start] = places[some]
             yield Piece(part.spans[number], covered, own)
 
@@ -172,7 +177,8 @@ def pieces(dataset: Dataset, records: Indices, places: Indices) -> Iterator[Piec
 def _pick(dataset: Dataset, index: int, records: Indices, places: Indices) -> Piece:
     part, offsets = dataset.parts[index], dataset.facts.get(Fact.OFFSET)
     found = formats()[part.format]
-    span = found.pick(part, records - dataset.bounds[index], None if offsets is None else offsets[records])
+    positions = records.astype(np.int64) - dataset.bounds[index]
+    span = found.pick(part, positions, None if offsets is None else offsets[records])
     assert span is not None, f"{part.format} says that it is seekable"
     return Piece(span, records, places)
 

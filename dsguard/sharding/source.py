@@ -11,7 +11,7 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from dsguard import rules, storage
 from dsguard.errors import RefusedError, UnfinishedError, UsageError
 from dsguard.manifest import Dropped
-from dsguard.model.columns import Indices
+from dsguard.model.columns import Indices, index_type
 from dsguard.model.dataset import Dataset
 from dsguard.model.facts import Fact, Facts, State
 from dsguard.model.finding import UNCHECKED, Finding
@@ -182,7 +182,7 @@ def _without(dataset: Dataset, unwanted: list[Finding], *, first: bool) -> Sourc
     named = {(entry.file, entry.rule) for entry in dropped.values()}
     unnamed = dict.fromkeys(entry for entry in whole_files if (entry.file, entry.rule) not in named)
     listed = [*(dropped[record] for record in sorted(dropped)), *unnamed]
-    return Source(dataset, np.flatnonzero(keep), listed)
+    return Source(dataset, np.arange(len(keep), dtype=index_type(len(keep)))[keep], listed)
 
 
 def class_labels(source: Source) -> np.typing.NDArray[np.float64]:

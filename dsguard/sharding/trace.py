@@ -11,7 +11,7 @@ import numpy as np
 
 from dsguard import manifest, storage
 from dsguard.errors import MissingFileError, RefusedError, UsageError
-from dsguard.model.columns import Blobs, Indices
+from dsguard.model.columns import MISSING, Array, Blobs, Indices
 from dsguard.scanning.paths import normalise
 
 
@@ -24,16 +24,17 @@ class Origin:
     key: str | None
 
 
-def encode(records: Indices, keys: Blobs) -> bytes:
+def encode(records: Array, keys: Blobs | None) -> bytes:
     file = BytesIO()
-    np.savez(file, records=records, key_sizes=keys.sizes.astype("<i4"), key_bytes=keys.copy().buffer)
+    sizes = keys.sizes.astype("<i4") if keys else np.broadcast_to(np.int32(MISSING), len(records))
+    np.savez(file, records=records, key_sizes=sizes, key_bytes=(keys or Blobs.absent(0)).copy().buffer)
     return file.getvalue()
 
 
 def read(path: str) -> tuple[Indices, Blobs]:
     try:
         with np.load(BytesIO(storage.read_bytes(path)), allow_pickle=False) as arrays:
-            return arrays["records"], Blobs.end_to_end(
+            return arrays["records"].astype(np.int64), Blobs.end_to_end(
                 arrays["key_bytes"], arrays["key_sizes"].astype(np.int64)
             )
     except (BadZipFile, EOFError, KeyError, ValueError) as error:

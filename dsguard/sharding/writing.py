@@ -12,7 +12,7 @@ from dsguard.errors import RefusedError, UnfinishedError
 from dsguard.formats import formats
 from dsguard.formats.base import Block, NotThisFormatError, Slot, Target
 from dsguard.manifest import Shard
-from dsguard.model.columns import Array, Blobs
+from dsguard.model.columns import Blobs, index_type
 from dsguard.model.digests import Digests
 from dsguard.model.finding import UNCHECKED, Finding
 from dsguard.model.parts import Span
@@ -40,15 +40,16 @@ def write_shard(task: ShardTask) -> dict[str, str]:
     shard, store = task.shard, storage.store(task.folder)
     inner, name = os.path.split(shard.path)
     with store.staging(os.path.join(task.folder, inner).rstrip("/"), task.scratch, durable=True) as stage:
-        tags, keys = _write(task, os.path.join(stage, name))
+        ledger = _write(task, os.path.join(stage, name))
         with ThreadPoolExecutor(1) as helper:
             names = sorted(os.listdir(stage))
             sums = helper.map(manifest.checksum, [os.path.join(stage, name) for name in names])
-            _prove(task, os.path.join(stage, os.path.relpath(shard.entry, inner or ".")), tags)
+            _prove(task, os.path.join(stage, os.path.relpath(shard.entry, inner or ".")), ledger)
             checksums = {
                 os.path.join(inner, name): str(value) for name, value in zip(names, sums, strict=True)
             }
-    store.write(os.path.join(task.folder, shard.origins), trace.encode(tags["record"], keys))
+    del ledger.digests
+    store.write(os.path.join(task.folder, shard.origins), trace.encode(ledger.records, ledger.keys))
     if storage.is_url(task.folder):
         for path, value in checksums.items():
             if manifest.checksum(os.path.join(task.folder, path)) != value:
@@ -56,27 +57,51 @@ def write_shard(task: ShardTask) -> dict[str, str]:
     return checksums | {shard.origins: str(manifest.checksum(os.path.join(task.folder, shard.origins)))}
 
 
-def _write(task: ShardTask, path: str) -> tuple[Array, Blobs]:
-    """Returns the tags and the keys of the records, in the order in which the shard gives them back."""
-    all_tags: list[Array] = []
-    all_keys: list[Blobs] = []
+class _Ledger:
+    """What went into a shard, in the order in which it gives its records back. A few bytes for each."""
 
-    def block(rows: Rows) -> Block:
-        all_tags.append(rows.tags)
-        all_keys.append(rows.keys.copy())
-        return Block(len(rows), rows.columns, rows.keys if rows.keys.present.any() else None)
+    def __init__(self, task: ShardTask) -> None:
+        self._task = task
+        self._count = 0
+        self._keys: list[Blobs | int] = []
+        self.records = np.empty(task.slot.records, np.int32)
+        self.digests = np.empty(task.slot.records, np.uint64)
+        self.keys: Blobs | None = None
 
+    def enter(self, rows: Rows) -> Block:
+        places = np.arange(self._count, min(self._count + len(rows), len(self.records)))
+        if not np.array_equal(rows.tags["place"], self._task.slot.first + places):
+            raise _disproved(self._task, "its records did not arrive as planned")
+        wide_enough = index_type(int(rows.tags["record"].max(initial=0)) + 1)
+        self.records = self.records.astype(np.promote_types(self.records.dtype, wide_enough), copy=False)
+        self.records[places], self.digests[places] = rows.tags["record"], rows.tags["digest"]
+        self._count += len(rows)
+        keys = rows.keys if rows.keys.present.any() else None
+        self._keys.append(keys.copy() if keys else len(rows))
+        return Block(len(rows), rows.columns, keys)
+
+    def close(self) -> None:
+        if self._count != len(self.records):
+            raise _disproved(self._task, "some of its records did not arrive")
+        if any(isinstance(keys, Blobs) for keys in self._keys):
+            self.keys = Blobs.concatenate([Blobs.absent(k) if isinstance(k, int) else k for k in self._keys])
+        self._keys = []
+        if self.keys and self._task.target.sorted_by_key:
+            by_key = np.argsort(np.array(list(map(bytes, self.keys)), object), kind="stable")
+            self.records, self.digests, self.keys = (
+                self.records[by_key],
+                self.digests[by_key],
+                self.keys[by_key],
+            )
+
+
+def _write(task: ShardTask, path: str) -> _Ledger:
+    ledger = _Ledger(task)
     arriving = (rows for feed in task.feeds for rows in feed.load(task.cargo))
-    task.target.write(
-        path, task.slot, map(block, _one_ahead(arriving) if task.slot.threads > 1 else arriving)
-    )
-    tags, keys = np.concatenate(all_tags), Blobs.concatenate(all_keys)
-    if not np.array_equal(tags["place"], np.arange(task.slot.first, task.slot.first + task.slot.records)):
-        raise _disproved(task, "its records did not arrive as planned")
-    if task.target.sorted_by_key:
-        by_key = np.argsort(np.array(list(map(bytes, keys)), object), kind="stable")
-        return tags[by_key], keys[by_key]
-    return tags, keys
+    blocks = map(ledger.enter, _one_ahead(arriving) if task.slot.threads > 1 else arriving)
+    task.target.write(path, task.slot, blocks)
+    ledger.close()
+    return ledger
 
 
 def _one_ahead(arriving: Iterator[Rows]) -> Iterator[Rows]:
@@ -88,15 +113,19 @@ def _one_ahead(arriving: Iterator[Rows]) -> Iterator[Rows]:
             yield rows
 
 
-def _prove(task: ShardTask, entry: str, tags: Array) -> None:
+def _prove(task: ShardTask, entry: str, ledger: _Ledger) -> None:
+    count = 0
     try:
-        written = read_back(entry, task.target, threads=task.slot.threads)
+        for written in read_back(entry, task.target, threads=task.slot.threads):
+            wanted = ledger.digests[count : count + len(written)]
+            if len(wrong := count + np.flatnonzero(written[: len(wanted)] != wanted)):
+                source = ledger.records[wrong[0]]
+                raise _disproved(task, f"its record {wrong[0]} is not the source's record {source}")
+            count += len(written)
     except RefusedError as error:
         raise _disproved(task, str(error)) from None
-    if len(written) != len(tags):
-        raise _disproved(task, f"it holds {len(written):,} records, not {len(tags):,}")
-    if len(wrong := np.flatnonzero(written != tags["digest"])):
-        raise _disproved(task, f"its record {wrong[0]} is not the source's record {tags['record'][wrong[0]]}")
+    if count != task.slot.records:
+        raise _disproved(task, f"it holds {count:,} records, not {task.slot.records:,}")
     if differences := task.target.differences(entry):
         raise _disproved(task, differences[0])
 
@@ -108,8 +137,10 @@ def _disproved(task: ShardTask, reason: str) -> UnfinishedError:
     )
 
 
-def read_back(entry: str, target: Target, unproved: Sequence[str] = (), threads: int = 1) -> Digests:
-    """The hash of each record of a shard. Raises RefusedError if the shard is damaged."""
+def read_back(
+    entry: str, target: Target, unproved: Sequence[str] = (), threads: int = 1
+) -> Iterator[Digests]:
+    """The hashes of a shard's records, in lots. Raises RefusedError if the shard is damaged."""
     reader = formats()[target.format].reader
 
     def span_digests(span: Span) -> list[Digests]:
@@ -132,9 +163,8 @@ def read_back(entry: str, target: Target, unproved: Sequence[str] = (), threads:
         loose = part.loose and formats()[part.format].pick(part, np.arange(len(part.loose.names)), None)
         spans += [loose] if loose else part.spans
     with ThreadPoolExecutor(threads) as pool:
-        return np.concatenate(
-            [np.empty(0, np.uint64), *(h for each in pool.map(span_digests, spans) for h in each)]
-        )
+        for each in pool.map(span_digests, spans):
+            yield from each
 
 
 def _require_whole(findings: Sequence[Finding]) -> None:

@@ -95,7 +95,7 @@ def image_row(folder, photos, kind, damage, trials):
 
 
 def container_row(folder, photos, kind, damage, trials):
-    """Each trial harms one image of twelve. A cut falls anywhere before the middle of the last."""
+    """Each trial harms one image of twelve, unless it cuts anywhere or spoils the index."""
     name, write = CONTAINERS[kind]
     places = random.Random(kind + damage)
     images = [encoded(photos, "JPEG", seed) for seed in range(RECORDS)]
@@ -111,10 +111,8 @@ def container_row(folder, photos, kind, damage, trials):
             lines = copy.with_suffix(".idx").read_text().splitlines()
             lines[record] = f"{record}\t{int(lines[record].split()[1]) + places.randrange(1, 9999)}"
             put(copy.with_suffix(".idx"), "\n".join(lines) + "\n")
-        elif damage == "cut":
-            at = places.randrange(max(middles))
-            put(copy, whole[:at])
-            harmed[str(trial)] = middles.index(max(middles))
+        elif damage == "cut anywhere":
+            put(copy, whole[: places.randrange(max(middles))])
         else:
             put(copy, DAMAGE[damage](whole, middles[record] + places.randrange(-4096, 0)))
     noticed, named = set(), set()
@@ -123,7 +121,7 @@ def container_row(folder, photos, kind, damage, trials):
         noticed.add(trial)
         named.update([trial] * (harmed[trial] in finding.records))
     shutil.rmtree(folder)
-    return Counter({"cases": trials, "dsguard": len(noticed), "named": len(named)})
+    return {"cases": trials, "dsguard": len(noticed)} | ({"named": len(named)} if damage in DAMAGE else {})
 
 
 def _middle_of(image, container):
@@ -152,13 +150,13 @@ def main(photos, trials=400):
         print(
             "\n| Container: found / record named |",
             " | ".join(DAMAGE),
-            "| wrong index |\n" + "| --- " * 6 + "|",
+            "| cut anywhere | wrong index |\n" + "| --- " * 7 + "|",
         )
         for kind in CONTAINERS:
-            damages = [*DAMAGE, *["wrong index"] * (kind == "RecordIO")]
+            damages = [*DAMAGE, "cut anywhere", *["wrong index"] * (kind == "RecordIO")]
             rows = (container_row(folder, photos, kind, damage, trials // 2) for damage in damages)
             cells = [_percentages(counts, "dsguard", "named") for counts in rows]
-            print(f"| {kind} |", " | ".join([*cells, "no index"][:5]), "|", flush=True)
+            print(f"| {kind} |", " | ".join([*cells, "no index"][:6]), "|", flush=True)
 
 
 if __name__ == "__main__":

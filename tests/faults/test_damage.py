@@ -20,7 +20,7 @@ def test_zeroed_and_lost_runs_are_named(corpus, tmp_path, kind, damage):
 
 @pytest.mark.parametrize("kind", matrix.CONTAINERS)
 def test_damage_in_a_container_is_found(corpus, tmp_path, kind):
-    assert matrix.container_row(tmp_path / "cut", corpus / "photos", kind, "cut", 8)["dsguard"] == 8
+    assert matrix.container_row(tmp_path / "cut", corpus / "photos", kind, "cut anywhere", 8)["dsguard"] == 8
     assert matrix.container_row(tmp_path / "zeros", corpus / "photos", kind, "4 kB zeroed", 8)["named"] == 8
 
 

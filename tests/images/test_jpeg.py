@@ -45,6 +45,11 @@ def test_a_progressive_image_that_stops_between_scans():
     assert verdict(data + END) == ("image-damaged", "warning", "missing-scans")
 
 
+def test_stray_bytes_in_place_of_a_scan_are_lost_data():
+    data = image(0, progressive=True)
+    assert verdict(data[: data.rindex(b"\xff\xda")] + b"the scan's last bytes" + END)[1] == "error"
+
+
 def test_stray_bytes_warn_with_each_readers_verdict():
     assert verdict(with_strays(J)) == STRAY
     assert "Pillow and OpenCV still decode it" in finding(with_strays(J)).message

@@ -94,6 +94,8 @@ def _inspect_picture(data: bytes, header: Header) -> Inspection:
     if not ended:
         return Inspection(flaw=Flaw("no-end-marker", "lacks its end marker (FF D9)", UNDECODABLE))
     strays = sum(len(segment.tail) for segment in found if segment.marker != SOS)
+    if lacking and strays:
+        raise DamageError(f"has {text.plural(strays, 'stray byte')} in place of a scan")
     flaw = _oddity(lacking, strays, decoding.padding)
     usual = all(segment.marker >= 0xC0 for segment in found)
     return Inspection(decoding.ordinary and usual and not header.variant and not strays, flaw)
