@@ -5,6 +5,7 @@ For what is in the page cache, asking ahead would cost more than the reads.
 
 import os
 import resource
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import pairwise, starmap
@@ -35,9 +36,14 @@ def _requesting(waiting: Iterator[int], request: Callable[[int], None]) -> Itera
                 request(read)
 
     with ThreadPoolExecutor(IN_FLIGHT) as threads:
-        for _ in range(IN_FLIGHT):
-            threads.submit(request_all)
-        yield
+        # The reads work just as well where no more threads may start.
+        with suppress(RuntimeError):
+            for _ in range(IN_FLIGHT):
+                threads.submit(request_all)
+        try:
+            yield
+        finally:
+            deque(waiting, maxlen=0)
 
 
 def request_range(descriptor: int, offset: int, size: int) -> None:

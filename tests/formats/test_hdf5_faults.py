@@ -1,5 +1,6 @@
 """Damage and other faults, as a scan reports them."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 import dsguard
 from dsguard.errors import StorageError
 from dsguard.formats.arrays import sides
+from dsguard.formats.hdf5 import chunks, decoding, heap
 from dsguard.storage.local import LocalFile
 from tests.builders import cut, found, image
 from tests.formats.array_files import batches, classes, numbers, overwrite, save, store_blobs, survey
@@ -163,6 +165,27 @@ def test_file_of_a_dead_writer(path, version, severity):
     )
     subprocess.run([sys.executable, "-c", script], check=True)
     assert (faults(path), survey(path)[0].records) == ([("container-corrupt", severity, None, None)], 9)
+
+
+def test_a_value_over_the_limit_is_unchecked(path, monkeypatch):
+    with h5py.File(path, "w") as file:
+        store_blobs(file, "data", [bytes(9000) if row == 3 else b"short" for row in range(6)])
+    monkeypatch.setattr(heap, "MAX_BLOCK_BYTES", 8192)
+    assert {rule for rule, *_ in faults(path)} == {"unchecked"}
+
+
+def test_large_chunks_may_be_unfiltered_at_the_edge(path, monkeypatch):
+    library = ctypes.CDLL(h5py.h5p.__file__)
+    options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    options.set_chunk((8, 50))
+    options.set_deflate(1)
+    dont_filter_partial_chunks = 2
+    library.H5Pset_chunk_opts(ctypes.c_int64(options.id), dont_filter_partial_chunks)
+    with h5py.File(path, "w", libver="latest") as file:
+        file.create_dataset("data", data=numbers(10, 50), dcpl=options)
+    for module in chunks, decoding:
+        monkeypatch.setattr(module, "HELD_BYTES", 100)
+    assert faults(path) == []
 
 
 def test_failed_read_is_never_damage(path, monkeypatch):

@@ -49,6 +49,16 @@ def test_a_lists_labels_are_judged_anew_when_they_change(tmp_path, settle, good)
     assert [scan(good), scan(good.replace("0.5", "nan")), scan(good)] == [(False, 0), (True, 11), (False, 12)]
 
 
+def test_a_class_name_is_judged_anew_once_the_others_are_numbers(tmp_path, settle):
+    for number in range(40):
+        put(tmp_path / f"{number}.jpg", image(number))
+    settle()
+    for labels in ["", *["cat", "dog"] * 20], [0, 1, "dog", *[0, 1] * 20]:
+        rows = (f"{number}.jpg,{label}\n" for number, label in enumerate(labels[:40]))
+        report = dsguard.scan(put(tmp_path / "a.csv", "file,label\n" + "".join(rows)))
+    assert ("non-finite", 2) in found(report)
+
+
 def test_a_change_that_keeps_size_and_mtime_is_seen(tmp_path, settle):
     path = numbered_hdf5(tmp_path / "a.h5")
     settle()

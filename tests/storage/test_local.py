@@ -1,6 +1,7 @@
 import itertools
 import mmap
 import os
+import time
 
 import numpy as np
 import pytest
@@ -61,6 +62,8 @@ def test_later_reads_are_requested_only_once_one_reaches_the_disk(monkeypatch):
     assert requested == []
     for run in readahead.runs(300, requested.append):
         fetched[0] += 10 in range(300)[run]
+        while run.stop == 300 and 299 not in requested:
+            time.sleep(0.01)
     assert sorted(requested) == list(range(readahead.FIRST_RUN + readahead.LATER_RUNS, 300))
 
 

@@ -69,11 +69,12 @@ class Decoder:
                     packed = pieces(session.file(self.file), offset, size)
                     plain = packed if skipped else inflated(packed, wrapped=True)
                     where[number] = self._streamed(plain, spill, offset)
+                    if isinstance(where[number], Fault) and size == self.chunk_bytes:
+                        where[number] = _appended(self._through_library(session, number, offset), spill)
             else:
                 numbers = entries["number"].tolist()
                 for number, chunk in zip(numbers, self.decoded(session, entries), strict=True):
-                    where[number] = chunk if isinstance(chunk, Fault) else spill.size
-                    spill.append(b"" if isinstance(chunk, Fault) else chunk)
+                    where[number] = _appended(chunk, spill)
             yield spill, where
 
     def _streamed(self, plain: Iterator[Buffer], spill: Spill, offset: int) -> int | Fault:
@@ -96,6 +97,14 @@ class Decoder:
             return library.read_chunk(array, self.corner(number), self.chunk)
         except ValueError as error:
             return _damaged(offset, str(error))
+
+
+def _appended(chunk: Buffer | Fault, spill: Spill) -> int | Fault:
+    if isinstance(chunk, Fault):
+        return chunk
+    start = spill.size
+    spill.append(chunk)
+    return start
 
 
 def _unfiltered(data: Buffer, steps: list[tuple[int, Filter]], skipped: int, nbytes: int) -> Buffer | None:

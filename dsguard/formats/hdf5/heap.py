@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dsguard.formats.arrays.model import CUT_OFF, Fault, Rows, Source, damage
+from dsguard.formats.arrays.model import CUT_OFF, Fault, Rows, Source, damage, unreadable
 from dsguard.formats.arrays.session import HELD_BYTES, Session
 from dsguard.model.columns import Array, Blobs, Indices
 from dsguard.storage import File
@@ -23,6 +23,7 @@ MIN_BLOCK_BYTES = 4096
 MAX_BLOCK_BYTES = 1 << 30
 
 DAMAGED = damage("points into a damaged heap block")
+TOO_LARGE = unreadable("lies in a heap block of more than 1 GiB, the limit")
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Heap(Source):
         keys = block << 32 | pointers["index"][wanted]
         sizes = pointers["length"][wanted].astype(np.int64) * self.itemsize
         block_sizes = _block_sizes(file, offsets)
-        values = _values(file, offsets, block_sizes, keys)
+        too_large = (block_sizes > MAX_BLOCK_BYTES) & (offsets + block_sizes <= file.size)
+        values = _values(file, offsets, block_sizes * (block_sizes <= MAX_BLOCK_BYTES), keys)
         found = values.sizes == sizes
         starts, lengths = np.zeros((2, len(rows)), np.int64)
         starts[wanted], lengths[wanted] = values.starts, sizes * found
@@ -61,7 +63,12 @@ class Heap(Source):
         beyond = (addresses + np.maximum(block_sizes[block], BLOCK_HEADER.itemsize) > file.size) & (
             file.size < self.end
         )
-        for fault, failed in ((CUT_OFF, ~found & beyond), (DAMAGED, ~found & ~beyond)):
+        skipped = too_large[block]
+        for fault, failed in (
+            (TOO_LARGE, skipped),
+            (CUT_OFF, ~found & beyond),
+            (DAMAGED, ~found & ~beyond & ~skipped),
+        ):
             if failed.any():
                 result.blame(fault, wanted[failed])
         return result
@@ -83,7 +90,7 @@ def _block_sizes(file: File, offsets: Indices) -> Indices:
     headers = heads.buffer.view(BLOCK_HEADER)
     is_block = (headers["signature"] == b"GCOL\1") & (headers["size"] >= MIN_BLOCK_BYTES)
     sizes = np.zeros(len(offsets), np.int64)
-    sizes[present] = np.where(is_block & (headers["size"] <= MAX_BLOCK_BYTES), headers["size"], 0)
+    sizes[present] = np.where(is_block, np.minimum(headers["size"], 1 << 61), 0)
     return sizes
 
 

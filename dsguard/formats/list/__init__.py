@@ -22,7 +22,7 @@ class List(Format):
     def entry_digests(self, part: Part) -> Digests:
         meaning, cells = part.layout.meaning, part.layout.cells
         # Which number a class has decides no finding, so a new class costs no reading.
-        labels = meaning.labels and replace(meaning.labels, classes=())
+        labels = meaning.labels and replace(meaning.labels, classes=("",) * bool(meaning.labels.classes))
         common = digests(Blobs.of_text([ascii(replace(meaning, labels=labels))]))
         columns = [*(labels.columns if labels else ()), *meaning.texts.values()]
         return chain([common, *(digests(cells[str(column)]) for column in columns)])

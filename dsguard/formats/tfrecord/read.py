@@ -76,7 +76,7 @@ def _codec(file: File) -> str | None:
 def _head(file: File, whole: Stretch) -> Blobs:
     payloads: list[bytes | memoryview] = []
     for count, record in enumerate(
-        walk.records(Source(file, whole.codec, headers_only=False), whole, quick=False)
+        walk.records(Source(file, whole.codec, headers_only=True), whole, quick=False)
     ):
         if record.fault is None:
             payloads.append(record.payload)
