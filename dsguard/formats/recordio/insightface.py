@@ -40,6 +40,7 @@ def describes_images(first_identity: int, keys: Array, ranges: Mask) -> Mask:
     return mask
 
 
+@np.errstate(invalid="ignore")
 def _ranges_at(file: File, offsets: Indices) -> tuple[Indices, Mask]:
     heads = frames.payloads_at(file, offsets, RANGE_BYTES + 1, expected=RANGE_BYTES + 1)
     bounds = image_record.unpack(heads).label_lines(2)
