@@ -30,7 +30,8 @@ def digests(column: Column) -> Digests:
     lines = row_bytes(column)
     count, width = lines.shape
     if width > SHORT_ROW:
-        return np.fromiter(map(xxh3_64_intdigest, lines), np.uint64, count)
+        # Slices of one buffer are quicker to make than rows of an array.
+        return digests(Blobs.end_to_end(lines.reshape(-1), np.full(count, width)))
     words = np.pad(lines, ((0, 0), (0, -width % 8))).view("<u8")
     return chain([np.full(count, width + 1, np.uint64), *words.T, np.zeros(count, np.uint64)])
 

@@ -6,12 +6,13 @@ permutation of the whole dataset, so the result does not depend on the size of a
 """
 
 import os
+from array import array
 from ast import literal_eval
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
-from typing import Any, BinaryIO
+from itertools import accumulate, groupby, pairwise
+from typing import Any
 
 import msgpack
 import numpy as np
@@ -23,7 +24,7 @@ from dsguard.sharding.cargo import Cargo
 from dsguard.sharding.feeds import Piece
 from dsguard.sharding.rows import TAG, Rows, in_output_order
 
-ALIGNMENT = 8
+WORD = 8
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,11 @@ def scatter(lane: Lane) -> list[int]:
     filled: set[int] = set()
     with storage.store(lane.folder).staging(lane.folder, lane.scratch, durable=False) as stage:
         for rows in _lots(lane):
-            edges = np.searchsorted(rows.tags["place"], lane.bounds).tolist()
-            for bucket, (first, stop) in enumerate(pairwise(edges)):
-                if first < stop:
-                    with open(bucket_path(stage, bucket, lane.number), "ab") as file:
-                        _dump(rows[first:stop], file)
-                    filled.add(bucket)
-                    pulse.beat()
+            for bucket, sections in _parcels(rows, lane.bounds):
+                with open(bucket_path(stage, bucket, lane.number), "ab") as file:
+                    file.writelines([array("q", [len(sections), *map(len, sections)]), *sections])
+                filled.add(bucket)
+                pulse.beat()
             del rows
     return sorted(filled)
 
@@ -80,63 +79,68 @@ def bucket_path(folder: str, bucket: int, lane: int) -> str:
     return os.path.join(folder, f"{bucket}-{lane}")
 
 
+def _parcels(rows: Rows, bounds: Indices) -> Iterator[tuple[int, list[memoryview]]]:
+    """Each bucket's share of some ordered rows: a description, the tags, then the sections of each column.
+
+    There is a parcel for every bucket from every lot, so all that can be is done once for the lot.
+    """
+    edges = np.searchsorted(rows.tags["place"], bounds)
+    columns = [("", rows.keys), *rows.columns.items()]
+    kinds = [(name, None if isinstance(c, Blobs) else _kind(c)) for name, c in columns]
+    description = memoryview(msgpack.packb(kinds, unicode_errors="surrogateescape"))
+    streams = [_stream(rows.tags, edges)]
+    for _, column in columns:
+        if isinstance(column, Blobs):
+            packed = column.copy()
+            ends = np.append(packed.starts, len(packed.buffer))[edges]
+            streams += [_stream(column.sizes.astype(np.int64), edges), _stream(packed.buffer, ends)]
+        else:
+            streams.append(_stream(column, edges))
+    for bucket in np.flatnonzero(np.diff(edges)).tolist():
+        yield bucket, [description, *(data[at[bucket] : at[bucket + 1]] for data, at in streams)]
+
+
+def _stream(rows: Array, edges: Indices) -> tuple[memoryview, list[int]]:
+    lines = row_bytes(rows)
+    return lines.reshape(-1).data, (edges * lines.shape[1]).tolist()
+
+
+def _kind(rows: Array) -> tuple[str, tuple[int, ...]]:
+    return repr(dtype_to_descr(rows.dtype)), rows.shape[1:]
+
+
 @dataclass(frozen=True)
 class BucketFile:
     path: str
 
     def load(self, cargo: Cargo) -> Iterator[Rows]:
         with storage.open_file(self.path) as file:
-            reader = _Reader(file.array(0, file.size))
-        while reader.left:
-            count, kinds = msgpack.unpackb(reader.take().data, unicode_errors="surrogateescape")
-            tags = reader.take().view(TAG)
-            keys, *columns = (reader.column(count, kind) for _, kind in kinds)
-            assert isinstance(keys, Blobs)
-            yield Rows(
-                tags, keys, {name: column for (name, _), column in zip(kinds[1:], columns, strict=True)}
-            )
+            data = file.array(0, file.size).data
+        for description, alike in groupby(_unpacked(data), lambda sections: bytes(sections[0])):
+            _, *streams = (np.frombuffer(b"".join(each), np.uint8) for each in zip(*alike, strict=True))
+            yield _rows(msgpack.unpackb(description, unicode_errors="surrogateescape"), iter(streams))
 
 
-def _dump(rows: Rows, file: BinaryIO) -> None:
-    columns = [("", rows.keys), *rows.columns.items()]
-    kinds = [(name, None if isinstance(c, Blobs) else _kind(c)) for name, c in columns]
-    sections: list[Any] = [
-        msgpack.packb((len(rows), kinds), unicode_errors="surrogateescape"),
-        row_bytes(rows.tags),
-    ]
-    for _, column in columns:
-        sections += (
-            [column.sizes.astype(np.int64), column.copy().buffer]
-            if isinstance(column, Blobs)
-            else [row_bytes(column)]
-        )
-    for section in sections:
-        size = memoryview(section).nbytes
-        file.writelines([size.to_bytes(ALIGNMENT, "little"), section, bytes(-size % ALIGNMENT)])
+def _unpacked(data: memoryview) -> Iterator[list[memoryview]]:
+    while data:
+        at = WORD * (1 + data[:WORD].cast("q")[0])
+        edges = list(accumulate(data[WORD:at].cast("q"), initial=at))
+        yield [data[start:stop] for start, stop in pairwise(edges)]
+        data = data[edges[-1] :]
 
 
-def _kind(array: Array) -> tuple[Any, tuple[int, ...]]:
-    return repr(dtype_to_descr(array.dtype)), array.shape[1:]
+def _rows(kinds: list[tuple[str, Any]], streams: Iterator[Bytes]) -> Rows:
+    tags = next(streams).view(TAG)
 
-
-class _Reader:
-    def __init__(self, data: Bytes) -> None:
-        self._data = data
-
-    @property
-    def left(self) -> int:
-        return len(self._data)
-
-    def take(self) -> Bytes:
-        end = ALIGNMENT + int.from_bytes(self._data[:ALIGNMENT].data, "little")
-        section, self._data = self._data[ALIGNMENT:end], self._data[end + -end % ALIGNMENT :]
-        return section
-
-    def column(self, count: int, kind: tuple[str, list[int]] | None) -> Column:
+    def column(kind: tuple[str, list[int]] | None) -> Column:
+        first = next(streams)
         if kind is None:
-            sizes = self.take().view(np.int64)
-            return Blobs.end_to_end(self.take(), sizes)
-        return self.take().view(_dtype(kind[0])).reshape(count, *kind[1])
+            return Blobs.end_to_end(next(streams), first.view(np.int64))
+        return first.view(_dtype(kind[0])).reshape(len(tags), *kind[1])
+
+    keys = column(None)
+    assert isinstance(keys, Blobs)
+    return Rows(tags, keys, {name: column(kind) for name, kind in kinds[1:]})
 
 
 @cache

@@ -12,6 +12,7 @@ from dsguard import manifest, storage, text
 from dsguard.formats.base import Format, Slot, Target
 from dsguard.manifest import Shard
 from dsguard.model.columns import Array, Blobs, row_sizes
+from dsguard.model.dataset import Dataset
 from dsguard.model.facts import Fact
 from dsguard.model.options import ShardOptions
 from dsguard.scanning.session import Session
@@ -32,7 +33,7 @@ MOST_LANES_EACH = 8
 
 @dataclass
 class Job:
-    source: Source
+    dataset: Dataset
     target: Target
     cargo: Cargo
     plan: Plan
@@ -59,7 +60,7 @@ class Job:
             entry = os.path.join(path, target.inner) if target.inner else path
             origins = os.path.join(manifest.ORIGINS, f"{folder}{folder and '-'}{index:05}")
             shards.append(Shard(path, source.dataset.split, records, entry, origins, {}))
-        return cls(source, target, cargo, planned, sizes, shards, request, session)
+        return cls(source.dataset, target, cargo, planned, sizes, shards, request, session)
 
     @cached_property
     def nbytes(self) -> list[int]:
@@ -70,25 +71,23 @@ class Job:
     def _route(self) -> Route:
         local = self.session.options.cluster is None
         budget = Budget.of(self.request.buffer, self.session.pool.size, one_machine=local)
-        return Route(self.source.dataset, self.plan, self.sizes, budget, local)
+        return Route(self.dataset, self.plan, self.sizes, budget, local)
 
     @property
     def summary(self) -> SplitSummary:
-        part = next(part for part in self.source.dataset.parts if part.records)
+        part = next(part for part in self.dataset.parts if part.records)
         if self.cargo.schema is None:
             per_row = sum(array.row_elements for array in part.arrays if array.per_record)
         else:
             columns = (field.column for field in self.cargo.schema.fields.values())
             per_row = sum(column[0].size for column in columns if not isinstance(column, Blobs))
         elements = per_row * self.shards[0].records
-        return SplitSummary(
-            self.source.dataset.split, part.inferred, self.plan.reason, max(self.nbytes), elements
-        )
+        return SplitSummary(self.dataset.split, part.inferred, self.plan.reason, max(self.nbytes), elements)
 
     @property
     def notes(self) -> list[str]:
         notes = [*self.target.notes, *self.plan.notes]
-        arrays = (array for part in self.source.dataset.parts for array in part.arrays)
+        arrays = (array for part in self.dataset.parts for array in part.arrays)
         left = list(dict.fromkeys(array.name for array in arrays if not array.per_record))
         if self.cargo.schema is not None and left:
             notes.append(f"A conversion carries only the records, so these stay behind: {text.some(left)}.")
@@ -97,7 +96,7 @@ class Job:
     def space_needed(self, todo: list[int], *, keeps_shards: bool) -> tuple[int, int]:
         """The disk space that these shards keep, and what more they take on the way."""
         payload = sum(self.nbytes[index] for index in todo)
-        stored = sum(span.nbytes for part in self.source.dataset.parts for span in part.spans)
+        stored = sum(span.nbytes for part in self.dataset.parts for span in part.spans)
         ratio = min(stored / max(sum(self.nbytes), 1), 1) if stored and self.cargo.schema is None else 1
         kept = int(payload * ratio) * keeps_shards
         under_way = int(min(payload, max(self.nbytes) * self._route.budget.workers) * ratio)
@@ -137,7 +136,7 @@ class Job:
         route, folder = self._route, os.path.join(space.scratch, "buckets")
         firsts = {index: route.blocks(index)[:-1] for index in todo}
         bounds = np.array([*(first for index in todo for first in firsts[index]), len(self.plan.records)])
-        pieces = list(in_source_order(self.source.dataset, route.places(todo)))
+        pieces = list(in_source_order(self.dataset, route.places(todo)))
         nbytes = sum(self.nbytes[index] for index in todo)
         # More lanes than workers move the progress bar and make a retry cheap, but multiply the files.
         count = min(route.budget.workers * min(nbytes // LANE_BYTES + 1, MOST_LANES_EACH), len(pieces))
@@ -148,7 +147,7 @@ class Job:
             return replace(lane, number=number, pieces=pieces[edges[number] : edges[number + 1]])
 
         files = defaultdict(list)
-        actions = [f"reading {self.source.dataset.path}"] * count
+        actions = [f"reading {self.dataset.path}"] * count
         with self.session.progress("shuffling", nbytes) as advance:
             for number, filled in self.session.pool.insist(scatter, task, actions, most=route.budget.workers):
                 for bucket in filled:

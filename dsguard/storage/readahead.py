@@ -60,4 +60,4 @@ def request_file(path: str, size: int) -> None:
 
 
 def _blocks_fetched() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_inblock

@@ -6,6 +6,7 @@ from benchmarks.peers import CORES
 
 GB = 10**9
 ROW_64K, ROW_3K = (1, 128, 128), (3, 16, 16)
+ANY_SIZE = "--max-elems 1e12"
 
 
 def script(title, name, path, target=None, then=""):
@@ -153,9 +154,8 @@ def memory(bench):
     tenth = Peer("the same for a tenth of it", shuffle("small.h5", "--buffer 256MB"), 1 / 12)
     work = f"shuffle {12 * bench.scale:g} GB of 1 kB rows, `--buffer 256MB`"
     bench.compare(work, shuffle("large.h5", "--buffer 256MB"), tenth, runs=1)
-    bench.compare(
-        "scan it", scan("large.h5"), Peer("the same for a tenth of it", scan("small.h5"), 1 / 12), runs=1
-    )
+    tenth = Peer("the same for a tenth of it", scan("small.h5"), 1 / 12)
+    bench.compare("scan it", scan(f"large.h5 {ANY_SIZE}"), tenth, runs=1)
 
 
 def recheck(bench):
@@ -167,9 +167,8 @@ def recheck(bench):
     bench.compare(f"re-check {count:,} images", "dsguard scan many", allowed, runs=7, reads=False)
     inputs.float_hdf5(bench.folder / "a.h5", bench.scaled(20 * GB) // 65536, ROW_64K)
     start_up = Peer("a re-check of one image", "dsguard scan one")
-    bench.compare(
-        f"re-check {20 * bench.scale:g} GB of HDF5", "dsguard scan a.h5", start_up, runs=7, reads=False
-    )
+    work = f"re-check {20 * bench.scale:g} GB of HDF5"
+    bench.compare(work, f"dsguard scan a.h5 {ANY_SIZE}", start_up, runs=7, reads=False)
 
 
 GROUPS = {
