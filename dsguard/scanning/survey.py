@@ -7,9 +7,10 @@ from itertools import groupby
 from xxhash import xxh3_128_digest
 
 from dsguard import storage
-from dsguard.inspection.probe import Probed, probe_files, stand_in
+from dsguard.inspection.probe import Probed, probe_files, promised_format, stand_in
 from dsguard.model.finding import UNCHECKED, Finding, unchecked
 from dsguard.model.options import Hints
+from dsguard.model.parts import SPAN_BYTES
 from dsguard.scanning.session import Session
 from dsguard.storage import Stamp
 from dsguard.workers import Lost
@@ -44,7 +45,12 @@ def survey(files: Sequence[str], hints: Hints, session: Session) -> dict[str, Su
         known: Surveyed | None = stamps[file] and session.cache.get(keys[file])
         if known and (len(known.stamps) == 1 or stamps_of(known.stamps) == known.stamps):
             results[file] = known
-    for file, probed in _probe([file for file in files if file not in results], hints, session).items():
+    unknown = [file for file in files if file not in results]
+    large = (file for file in unknown if (stamp := stamps[file]) and stamp.size > 4 * SPAN_BYTES)
+    if expected := next(filter(None, map(promised_format, large)), None):
+        # One worker cuts a large file into spans. Meanwhile another can get ready to read them.
+        session.pool.warm_up([f"{type(expected).__module__}.read"], workers=2)
+    for file, probed in _probe(unknown, hints, session).items():
         depends = dict.fromkeys(path for part in probed.parts for path in part.depends if path != file)
         all_stamps = {file: stamps[file]} | stamps_of(depends)
         settled = all(stamp is None or stamp.settled < session.started for stamp in all_stamps.values())

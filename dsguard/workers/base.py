@@ -50,7 +50,7 @@ class Pool(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def warm_up(self, modules: Sequence[str]) -> None:  # noqa: B027
+    def warm_up(self, modules: Sequence[str], workers: int = 1) -> None:  # noqa: B027
         """Get ready for work that is about to come, and will probably need these modules."""
 
     def insist(

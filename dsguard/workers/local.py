@@ -108,14 +108,14 @@ class LocalPool(Pool):
         if self._jobs is not None:
             return self._jobs
         # Another worker can start while the first one finds out.
-        self._idle.insert(0, _Worker(self._folder, self._modules))
+        self.warm_up((), workers=2)
         ((_, count),) = self.insist(_usable_cpus, lambda _: None, ["starting"])
         return count
 
-    def warm_up(self, modules: Sequence[str]) -> None:
-        self._modules = modules
-        if not self._idle and not self._busy:
-            self._idle.append(_Worker(self._folder, modules))
+    def warm_up(self, modules: Sequence[str], workers: int = 1) -> None:
+        self._modules = [*self._modules, *modules]
+        while len(self._idle) + len(self._busy) < min(workers, self._jobs or workers):
+            self._idle.insert(0, _Worker(self._folder, self._modules))
 
     def map(
         self,

@@ -113,7 +113,7 @@ def gzip(bench):
         script("h5py, one process", "h5py_read_alone", "a.h5", 3),
         script("h5py pool", "h5py_read", "a.h5", 1.5),
     )
-    bench.compare(f"scan {4 * bench.scale:g} GB of gzip HDF5", scan("a.h5"), *peers)
+    bench.compare(f"scan {4 * bench.scale:g} GB of gzip HDF5", scan(f"a.h5 {ANY_SIZE}"), *peers)
     buckets = script("h5py pool, two passes", "h5py_buckets", "a.h5", 2, " && sync")
     bench.compare("shuffle it", shuffle("a.h5"), buckets, runs=1)
 
