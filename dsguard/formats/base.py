@@ -60,13 +60,17 @@ class Format:
         """For loose records, a hash of what else than its file decides each one's findings."""
         return None
 
+    def module(self, name: str) -> str:
+        """The full name of one of its modules, such as "read"."""
+        return f"{type(self).__module__}.{name}"
+
     @property
     def reader(self) -> "Reader":
-        return cast(Reader, import_module(f"{type(self).__module__}.read"))
+        return cast(Reader, import_module(self.module("read")))
 
     @property
     def writer(self) -> "Writer":
-        return cast(Writer, import_module(f"{type(self).__module__}.write"))
+        return cast(Writer, import_module(self.module("write")))
 
 
 class Reader(Protocol):

@@ -54,7 +54,7 @@ class _Finder:
         self._found = Discovery()
         self._known = {file: surveyed for each in trees for file, surveyed in each.surveyed.items()}
         lists = [part for each in trees for part in each.parts if self._options.format != "folder"]
-        self._members = {_absolute(member) for part in lists for member in part.members}
+        self._members = {storage.absolute(member) for part in lists for member in part.members}
         self._listed = {path for part in lists if part.loose for path in _paths(part.loose)}
         # Beside a list of one split, such as val.txt, a list without one is likely the whole it was cut from.
         self._lists_split = any(p.split or split_in(os.path.basename(p.path)) for p in lists if p.loose)
@@ -71,7 +71,9 @@ class _Finder:
     def finish(self, paths: Sequence[str]) -> Discovery:
         found, wanted = self._found, self._options.format
         # The same dataset may be reached by two of the paths.
-        unique = {(_absolute(dataset.path), dataset.split): dataset for dataset in reversed(found.datasets)}
+        unique = {
+            (storage.absolute(dataset.path), dataset.split): dataset for dataset in reversed(found.datasets)
+        }
         found.datasets = sorted(unique.values(), key=lambda dataset: text.natural(dataset.path))
         if wanted and (others := [dataset.path for dataset in found.datasets if dataset.format != wanted]):
             found.notes.append(f"Left out by --format {wanted}: {text.some(others)}.")
@@ -149,7 +151,7 @@ class _Finder:
         for part in found.parts:
             if part.members:
                 yield from self._from_source_list(part, found)
-            elif _absolute(part.path) in self._members:
+            elif storage.absolute(part.path) in self._members:
                 continue
             elif part.loose or self._options.separate:
                 yield self._dataset(part.path, [part], found)
@@ -196,7 +198,7 @@ class _Finder:
         others = (os.path.join(found.top, name) for name in found.others if _may_be_data(name))
         self._ignored += [path for path in others if not path.startswith(roots)]
         # Beside other folders, a name such as "val_images" is evidence enough.
-        name = os.path.basename(_absolute(found.top))
+        name = os.path.basename(storage.absolute(found.top))
         own_split = split_in(name) if self._several or is_split_name(name) else None
         # A class folder that could not be listed only seems empty.
         unlistable = {finding.file for finding in found.findings}
@@ -244,21 +246,17 @@ def _split_of_images(listing: Part) -> str | None:
 
 
 def _paths(loose: Loose) -> Iterable[str]:
-    root = _absolute(loose.root) + "/"
+    root = storage.absolute(loose.root) + "/"
     return (
         root + name
         if "./" not in name and ":" not in name and name[:1] != "/"
-        else _absolute(_join(root, name))
+        else storage.absolute(_join(root, name))
         for name in loose.names.texts()
     )
 
 
 def _join(root: str, name: str) -> str:
     return name if storage.is_url(name) else os.path.join(root, name)
-
-
-def _absolute(path: str) -> str:
-    return path if storage.is_url(path) else os.path.abspath(path)
 
 
 def _may_be_data(name: str) -> bool:

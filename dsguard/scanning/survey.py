@@ -49,7 +49,7 @@ def survey(files: Sequence[str], hints: Hints, session: Session) -> dict[str, Su
     large = (file for file in unknown if (stamp := stamps[file]) and stamp.size > 4 * SPAN_BYTES)
     if expected := next(filter(None, map(promised_format, large)), None):
         # One worker cuts a large file into spans. Meanwhile another can get ready to read them.
-        session.pool.warm_up([f"{type(expected).__module__}.read"], workers=2)
+        session.pool.warm_up([expected.module("read")], workers=2)
     for file, probed in _probe(unknown, hints, session).items():
         depends = dict.fromkeys(path for part in probed.parts for path in part.depends if path != file)
         all_stamps = {file: stamps[file]} | stamps_of(depends)

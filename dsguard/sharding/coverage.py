@@ -25,9 +25,9 @@ def left_behind(paths: Sequence[str], found: Discovery, exclude: Sequence[str]) 
     for folder in named.folders:
         listing = visible(storage.store(folder).walk(folder), exclude)
         present += (os.path.join(folder, name) for name in listing.files)
-    left = set(map(_absolute, present))
+    left = set(map(storage.absolute, present))
     for path in takewhile(lambda _: left, _used(found)):
-        left.discard(_absolute(path))
+        left.discard(storage.absolute(path))
     left.update(member for dataset in found.datasets for member in _other_members(dataset))
     return sorted(p for p in left if not filenames.litter(p) and os.path.basename(p) != manifest.VOLATILE)
 
@@ -66,7 +66,7 @@ def require_no_repeats(splits: Sequence[Sequence[Dataset]], found: Discovery) ->
         owners: dict[tuple[str, str], Dataset] = {}
         for dataset in datasets:
             for part in dataset.parts:
-                for file in map(_absolute if part.loose else real, _files(part)):
+                for file in map(storage.absolute if part.loose else real, _files(part)):
                     if (other := owners.setdefault((file, part.name), dataset)) is not dataset:
                         raise _twice(f"{other.path} and {dataset.path} both hold {file}")
     sources = {real(part.path) for datasets in splits for dataset in datasets for part in dataset.parts}
@@ -99,14 +99,10 @@ def _used(found: Discovery) -> Iterator[str]:
 def _other_members(dataset: Dataset) -> Iterator[str]:
     for span in (span for part in dataset.parts for span in part.side_spans):
         if isinstance(span.where, Members):
-            yield from (f"{_absolute(span.file)}/{name}" for name in span.where.names.texts())
+            yield from (f"{storage.absolute(span.file)}/{name}" for name in span.where.names.texts())
 
 
 def _files(part: Part) -> list[str]:
     if part.loose is None:
         return [part.path]
     return [n if storage.is_url(n) else os.path.join(part.loose.root, n) for n in part.loose.names.texts()]
-
-
-def _absolute(path: str) -> str:
-    return path if storage.is_url(path) else os.path.abspath(path)

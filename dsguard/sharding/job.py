@@ -120,7 +120,9 @@ class Job:
                 index, self.plan.bounds[index], shard.records, self.nbytes[index], min(max(spare, 1), 4)
             )
             feeds: list[Feed] = route.feeds(index) if buckets is None else [*map(Merge, buckets[index])]
-            return ShardTask(shard, slot, feeds, self.target, self.cargo, space.folder, space.scratch)
+            return ShardTask(
+                shard, slot, feeds, self.target, self.cargo, space.folder, space.scratch, self.dataset.records
+            )
 
         actions = [f"writing {self.shards[index].path}" for index in todo]
         with self.session.progress("writing", sum(self.nbytes[index] for index in todo)) as advance:

@@ -38,7 +38,7 @@ def _written_as(name: str) -> Format:
 
 
 def _has_writer(found: Format) -> bool:
-    return find_spec(f"{type(found).__module__}.write") is not None
+    return find_spec(found.module("write")) is not None
 
 
 def _readable(dataset: Dataset) -> list[Part]:

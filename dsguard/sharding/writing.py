@@ -33,6 +33,7 @@ class ShardTask:
     # Where the paths of `shard` start.
     folder: str
     scratch: str
+    source_records: int
 
 
 def write_shard(task: ShardTask) -> dict[str, str]:
@@ -64,7 +65,7 @@ class _Ledger:
         self._task = task
         self._count = 0
         self._keys: list[Blobs | int] = []
-        self.records = np.empty(task.slot.records, np.int32)
+        self.records = np.empty(task.slot.records, index_type(task.source_records))
         self.digests = np.empty(task.slot.records, np.uint64)
         self.keys: Blobs | None = None
 
@@ -72,8 +73,6 @@ class _Ledger:
         places = np.arange(self._count, min(self._count + len(rows), len(self.records)))
         if not np.array_equal(rows.tags["place"], self._task.slot.first + places):
             raise _disproved(self._task, "its records did not arrive as planned")
-        wide_enough = index_type(int(rows.tags["record"].max(initial=0)) + 1)
-        self.records = self.records.astype(np.promote_types(self.records.dtype, wide_enough), copy=False)
         self.records[places], self.digests[places] = rows.tags["record"], rows.tags["digest"]
         self._count += len(rows)
         keys = rows.keys if rows.keys.present.any() else None

@@ -8,7 +8,18 @@ from functools import cache
 from dsguard.storage.base import File, Listing, Stamp, Store
 from dsguard.storage.local import LocalStore
 
-__all__ = ["File", "Listing", "Stamp", "Store", "exists", "is_url", "open_file", "read_bytes", "store"]
+__all__ = [
+    "File",
+    "Listing",
+    "Stamp",
+    "Store",
+    "absolute",
+    "exists",
+    "is_url",
+    "open_file",
+    "read_bytes",
+    "store",
+]
 
 _LOCAL = LocalStore()
 
@@ -35,6 +46,11 @@ def open_file(path: str) -> File:
 def read_bytes(path: str) -> bytes:
     with open_file(path) as file:
         return file.read(0, file.size)
+
+
+def absolute(path: str) -> str:
+    """Needs no client, so it also serves for a URL that cannot be read."""
+    return path if is_url(path) else _LOCAL.absolute(path)
 
 
 def exists(path: str) -> bool:
