@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -10,13 +11,14 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from dsguard import storage
 from dsguard.errors import MissingFileError, RefusedError, UnfinishedError
+from dsguard.model.columns import Bytes
 
 NAME = "dsguard.json"
 SOURCE_LIST = "shards.txt"
 ORIGINS = "dsguard.origins"
 SCHEMA = 1
 HASH = "xxh3-128"
-READ_BYTES = 4 << 20
+READ_BYTES = 16 << 20
 # Every reader of an LMDB that takes locks writes this file.
 VOLATILE = "lock.mdb"
 
@@ -123,26 +125,31 @@ def source_lists(folder: str, manifest_shards: dict[str | None, list[Shard]]) ->
     }
 
 
-def checksum(path: str) -> str | None:
+def pieces(path: str) -> Iterator[Bytes]:
+    with storage.open_file(path) as file:
+        step = READ_BYTES * (4 if storage.is_url(path) else 1)
+        for offset in range(0, file.size, step):
+            yield file.array(offset, step)
+
+
+def checksum(path: str, read: Callable[[str], Iterator[Bytes]] = pieces) -> str | None:
     """Of a file's bytes, or of the names and bytes of a folder's files. None if it is not there."""
+
+    def of_file(file: str) -> str:
+        total = xxh3_128()
+        for piece in read(file):
+            total.update(piece.data)
+        return total.hexdigest()
+
     store = storage.store(path)
     try:
         if store.kind(path) != "folder":
-            return _file_checksum(path)
+            return of_file(path)
         listing = store.walk(path)
         if listing.failures:
             raise UnfinishedError(f"{path}: {next(iter(listing.failures.values()))}")
         names = sorted(name for name in listing.files + listing.specials if name != VOLATILE)
-        lines = (f"{_file_checksum(os.path.join(path, name))} {name}\0" for name in names)
+        lines = (f"{of_file(os.path.join(path, name))} {name}\0" for name in names)
         return xxh3_128_hexdigest(os.fsencode("".join(lines)))
     except MissingFileError:
         return None
-
-
-def _file_checksum(path: str) -> str:
-    total = xxh3_128()
-    with storage.open_file(path) as file:
-        step = READ_BYTES * (16 if storage.is_url(path) else 1)
-        for offset in range(0, file.size, step):
-            total.update(file.array(offset, step).data)
-    return total.hexdigest()

@@ -15,6 +15,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 MISSING = -1
 # Up to this size, indexing every byte is quicker than slicing every value.
 SHORT_VALUE = 32
+# Above this size, slicing a value costs nothing beside copying it.
+LONG_VALUE = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +93,9 @@ class Blobs:
     def copy(self) -> "Blobs":
         """The same values, end to end in a buffer of their own."""
         packed = Blobs.end_to_end(self.buffer, self.sizes)
+        if len(self) and 0 < (size := int(self.sizes.min())) == self.sizes.max() <= LONG_VALUE:
+            windows = np.ndarray(len(self.buffer) - size + 1, f"V{size}", self.buffer, strides=(1,))
+            return Blobs(windows[self.starts].view(np.uint8), packed.starts, self.sizes)
         if len(self) and self.sizes.max() <= SHORT_VALUE:
             shifts = np.repeat(self.starts - packed.starts, np.maximum(self.sizes, 0))
             return Blobs(self.buffer[shifts + np.arange(len(shifts))], packed.starts, self.sizes)

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from dsguard import storage
 from dsguard.errors import RefusedError, StorageError, UnfinishedError
 from dsguard.repair.steps import Left, Step, digest, lies_in, located
-from dsguard.storage.local import sync
+from dsguard.storage.disk import sync
 
 SCHEMA = 1
 PENDING, FINISHED = "pending.json", "journal.json"

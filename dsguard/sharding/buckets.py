@@ -11,7 +11,7 @@ from ast import literal_eval
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, count, groupby, pairwise
 from typing import Any
 
 import msgpack
@@ -23,6 +23,7 @@ from dsguard.model.columns import Array, Blobs, Bytes, Column, Indices, row_byte
 from dsguard.sharding.cargo import Cargo
 from dsguard.sharding.feeds import Piece
 from dsguard.sharding.rows import TAG, Rows, in_output_order
+from dsguard.storage import disk
 
 WORD = 8
 
@@ -40,16 +41,23 @@ class Lane:
     scratch: str
     # How many bytes it gathers before it writes them out.
     hold: int
+    # After how many lots a bucket moves from the page cache to the disk; None where all of them fit.
+    spills_after: int | None
 
 
 def scatter(lane: Lane) -> list[int]:
     """Returns the buckets that got records."""
     filled: set[int] = set()
-    with storage.store(lane.folder).staging(lane.folder, lane.scratch, durable=False) as stage:
+    turns = count()
+    with storage.store(lane.folder).staging(lane.folder, lane.scratch) as stage:
         for rows in _lots(lane):
+            turn = next(turns)
             for bucket, sections in _parcels(rows, lane.bounds):
-                with open(bucket_path(stage, bucket, lane.number), "ab") as file:
+                with open(path := bucket_path(stage, bucket, lane.number), "ab") as file:
                     file.writelines([array("q", [len(sections), *map(len, sections)]), *sections])
+                # They take turns, so that the disk works all the time.
+                if lane.spills_after and not (turn + bucket) % lane.spills_after:
+                    disk.evict(path)
                 filled.add(bucket)
                 pulse.beat()
             del rows
@@ -112,6 +120,7 @@ def _kind(rows: Array) -> tuple[str, tuple[int, ...]]:
 @dataclass(frozen=True)
 class BucketFile:
     path: str
+    spilled: bool
 
     def load(self, cargo: Cargo) -> Iterator[Rows]:
         with storage.open_file(self.path) as file:
@@ -119,6 +128,9 @@ class BucketFile:
         for description, alike in groupby(_unpacked(data), lambda sections: bytes(sections[0])):
             _, *streams = (np.frombuffer(b"".join(each), np.uint8) for each in zip(*alike, strict=True))
             yield _rows(msgpack.unpackb(description, unicode_errors="surrogateescape"), iter(streams))
+        del data
+        if self.spilled:
+            disk.evict(self.path)
 
 
 def _unpacked(data: memoryview) -> Iterator[list[memoryview]]:

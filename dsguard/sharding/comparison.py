@@ -21,9 +21,9 @@ from dsguard.scanning.session import Session
 from dsguard.sharding import coverage, targets, trace
 from dsguard.sharding.cargo import Cargo, pictures
 from dsguard.sharding.feeds import SKIP, Piece
+from dsguard.sharding.proof import read_back
 from dsguard.sharding.routes import in_source_order
 from dsguard.sharding.source import Source, find_splits, is_unreadable
-from dsguard.sharding.writing import read_back
 
 RULE = "source-mismatch"
 

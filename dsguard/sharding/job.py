@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,9 +27,12 @@ from dsguard.sharding.routes import Budget, Route, in_source_order
 from dsguard.sharding.source import Source, class_labels
 from dsguard.sharding.workspace import Workspace
 from dsguard.sharding.writing import ShardTask, write_shard
+from dsguard.storage import disk
 
 LANE_BYTES = 1 << 30
-MOST_LANES_EACH = 8
+MOST_LANES_EACH = 4
+# A file system that tells its disk about freed blocks waits for each answer.
+REMOVALS_IN_FLIGHT = 16
 
 
 @dataclass
@@ -109,8 +113,9 @@ class Job:
         """Write these shards, giving the checksums of each as it is finished."""
         route, pool = self._route, self.session.pool
         buckets = self._scatter(todo, space) if route.way == "buckets" else None
-        for path in route.files_to_cache:
-            storage.store(path).load_into_memory(path)
+        cached = route.files_to_cache
+        for path in cached:
+            disk.load(path)
         spare = pool.size // min(len(todo), route.budget.workers) if route.one_machine else 1
 
         def task(position: int) -> ShardTask:
@@ -121,7 +126,15 @@ class Job:
             )
             feeds: list[Feed] = route.feeds(index) if buckets is None else [*map(Merge, buckets[index])]
             return ShardTask(
-                shard, slot, feeds, self.target, self.cargo, space.folder, space.scratch, self.dataset.records
+                shard,
+                slot,
+                feeds,
+                self.target,
+                self.cargo,
+                space.folder,
+                space.scratch,
+                self.dataset.records,
+                cached,
             )
 
         actions = [f"writing {self.shards[index].path}" for index in todo]
@@ -129,8 +142,8 @@ class Job:
             for position, checksums in pool.insist(write_shard, task, actions, most=route.budget.workers):
                 index = todo[position]
                 yield index, checksums
-                for file in (file for files in (buckets or {}).get(index, []) for file in files):
-                    storage.store(file.path).remove(file.path)
+                if buckets:
+                    _remove([file.path for files in buckets[index] for file in files])
                 advance(self.nbytes[index])
 
     def _scatter(self, todo: list[int], space: Workspace) -> dict[int, list[list[BucketFile]]]:
@@ -143,7 +156,8 @@ class Job:
         # More lanes than workers move the progress bar and make a retry cheap, but multiply the files.
         count = min(route.budget.workers * min(nbytes // LANE_BYTES + 1, MOST_LANES_EACH), len(pieces))
         edges = order.bounds(len(pieces), count)
-        lane = Lane(0, [], self.cargo, bounds, folder, space.scratch, route.block_bytes)
+        spills_after = None if storage.is_url(folder) else route.spills_after(nbytes)
+        lane = Lane(0, [], self.cargo, bounds, folder, space.scratch, route.block_bytes, spills_after)
 
         def task(number: int) -> Lane:
             return replace(lane, number=number, pieces=pieces[edges[number] : edges[number + 1]])
@@ -153,10 +167,15 @@ class Job:
         with self.session.progress("shuffling", nbytes) as advance:
             for number, filled in self.session.pool.insist(scatter, task, actions, most=route.budget.workers):
                 for bucket in filled:
-                    files[bucket].append(BucketFile(bucket_path(folder, bucket, number)))
+                    files[bucket].append(BucketFile(bucket_path(folder, bucket, number), bool(spills_after)))
                 advance(nbytes // count)
         numbers = iter(range(len(bounds)))
         return {index: [files[next(numbers)] for _ in firsts[index]] for index in todo}
+
+
+def _remove(paths: list[str]) -> None:
+    with ThreadPoolExecutor(REMOVALS_IN_FLIGHT) as threads:
+        list(threads.map(storage.store(paths[0]).remove, paths))
 
 
 def _written_sizes(source: Source, cargo: Cargo) -> Array:

@@ -4,14 +4,11 @@ There are three: stream the source where the order stays; pick each record where
 cheap; and otherwise read the source once and go through buckets.
 """
 
-import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from math import isqrt
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -25,6 +22,7 @@ from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS
 from dsguard.sharding import order
 from dsguard.sharding.feeds import SKIP, Feed, Merge, Piece
 from dsguard.sharding.plan import Plan
+from dsguard.storage import disk
 
 # A worker with less than this would write buckets in crumbs, so a small --buffer means fewer workers.
 LEAST_SHARE = 128_000_000
@@ -77,7 +75,7 @@ class Route:
         remote = any(storage.is_url(part.path) for part in parts)
         if self._typical >= (LARGE_REMOTE if remote else LARGE_LOCAL):
             return "pick"
-        cached = self.one_machine and not remote and 2 * self._typical * len(records) < _memory()
+        cached = self.one_machine and not remote and 2 * self._typical * len(records) < disk.cache_bytes()
         return "pick" if cached and self._typical >= SMALLEST_PICKED else "buckets"
 
     @cached_property
@@ -89,7 +87,8 @@ class Route:
         """Small records are picked from the page cache, which one read in order fills fastest."""
         if self.way != "pick" or self._typical >= LARGE_LOCAL:
             return []
-        return list(dict.fromkeys(span.file for part in self.dataset.parts for span in part.spans))
+        files = dict.fromkeys(span.file for part in self.dataset.parts for span in part.spans)
+        return [file for file in files if not storage.is_url(file)]
 
     def _streams_once(self) -> bool:
         """A span is read again for each shard that begins inside it."""
@@ -112,6 +111,11 @@ class Route:
             total = int(self.sizes.sum()) + RECORD_OVERHEAD * len(self.sizes)
             enough = max(isqrt(total * APPENDED_BYTES), 2 * PICKED_BYTES)
         return min(enough, self.budget.block_bytes)
+
+    def spills_after(self, nbytes: int) -> int | None:
+        """How many blocks a worker may leave in the page cache, if it cannot hold buckets of this size."""
+        room = disk.cache_bytes() // 4
+        return max(room // 8 // self.budget.workers // self.block_bytes, 1) if nbytes > room else None
 
     def blocks(self, shard: int) -> list[int]:
         """The bounds, as places in the output, of the runs of a shard that are put in order in memory."""
@@ -181,12 +185,3 @@ def _pick(dataset: Dataset, index: int, records: Indices, places: Indices) -> Pi
     span = found.pick(part, positions, None if offsets is None else offsets[records])
     assert span is not None, f"{part.format} says that it is seekable"
     return Piece(span, records, places)
-
-
-def _memory() -> int:
-    """What the page cache can use: the machine's memory, or a container's share of it."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for file in "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes":
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(file).read_text()))
-    return min(limits)

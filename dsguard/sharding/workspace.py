@@ -20,7 +20,7 @@ from dsguard import manifest, storage, text
 from dsguard.errors import MissingFileError, RefusedError, UnfinishedError, UsageError
 from dsguard.scanning.paths import UNFINISHED
 from dsguard.storage.base import failing_as_storage
-from dsguard.storage.local import sync
+from dsguard.storage.disk import sync
 
 
 class Workspace(ABC):

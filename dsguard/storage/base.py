@@ -51,6 +51,13 @@ class File(ABC):
         self._read_into(offset, buffer.data)
         return buffer
 
+    def _ranges(self, offsets: Indices, sizes: Indices) -> Blobs:
+        blobs = Blobs.end_to_end(np.empty(sizes.sum(), np.uint8), sizes)
+        wanted = np.flatnonzero(sizes)
+        wanted = wanted[np.argsort(offsets[wanted])]
+        self._read_many(offsets[wanted].tolist(), blobs[wanted])
+        return blobs
+
     def _read_many(self, offsets: list[int], targets: Blobs) -> None:
         for offset, target in zip(offsets, targets, strict=True):
             self._read_into(offset, target)
@@ -78,10 +85,7 @@ class File(ABC):
         wanted = np.flatnonzero(sizes)
         if len(wanted) == 1:
             return Blobs.end_to_end(self.array(offsets[wanted[0]], sizes[wanted[0]]), sizes)
-        blobs = Blobs.end_to_end(np.empty(sizes.sum(), np.uint8), sizes)
-        wanted = wanted[np.argsort(offsets[wanted])]
-        self._read_many(offsets[wanted].tolist(), blobs[wanted])
-        return blobs
+        return self._ranges(offsets, sizes)
 
     def stream(self, buffer_size: int = 1 << 20) -> BinaryIO:
         """A seekable file object, for libraries that want one. It lives as long as this file is open."""
@@ -148,11 +152,8 @@ class Store(ABC):
     def create(self, path: str, data: bytes) -> bool:
         """Write a small file unless it exists, and say whether this call made it."""
 
-    def load_into_memory(self, path: str) -> None:  # noqa: B027
-        """Bring a file into the page cache, where there is one."""
-
     @abstractmethod
-    def staging(self, folder: str, scratch: str, *, durable: bool) -> AbstractContextManager[str]:
+    def staging(self, folder: str, scratch: str) -> AbstractContextManager[str]:
         """An empty local folder, whose entries move into `folder` if the block succeeds.
 
         `scratch` is a place in this store for what a killed process leaves behind.

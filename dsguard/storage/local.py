@@ -3,19 +3,18 @@
 import os
 import shutil
 import stat
-import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from itertools import islice, repeat
+from contextlib import contextmanager, suppress
+from itertools import repeat
 
 import numpy as np
 
 from dsguard import pulse
 from dsguard.errors import StorageError
-from dsguard.model.columns import MISSING, Blobs, Bytes
+from dsguard.model.columns import MISSING, Blobs, Bytes, Indices
 from dsguard.model.parts import SPAN_BYTES
-from dsguard.storage import readahead
+from dsguard.storage import mapping, readahead
 from dsguard.storage.base import (
     File,
     Kind,
@@ -26,15 +25,12 @@ from dsguard.storage.base import (
     failing_as_storage,
     storage_error,
 )
-from dsguard.storage.mapping import mapped
+from dsguard.storage.disk import sync
 
 # Loose files are handed on in lots that stay in the processor's cache.
 LOT_BYTES = SPAN_BYTES // 8
 MAX_LOOSE_BYTES = 1 << 30
 MAX_ALIASES = 64
-SYNC_SECONDS = 0.1
-FILES_SYNCED_EARLY = 16
-SYNCS_IN_FLIGHT = 16
 SECOND = 1_000_000_000
 
 
@@ -64,8 +60,12 @@ class LocalFile(File):
         pulse.beat()
 
     def _range(self, offset: int, size: int) -> Bytes:
-        pages = mapped(self._descriptor, offset, size)
+        pages = mapping.mapped(self._descriptor, offset, size)
         return super()._range(offset, size) if pages is None else pages
+
+    def _ranges(self, offsets: Indices, sizes: Indices) -> Blobs:
+        whole = mapping.whole(self.path, self._descriptor, self.size)
+        return super()._ranges(offsets, sizes) if whole is None else Blobs(whole, offsets, sizes).copy()
 
     def _read_many(self, offsets: list[int], targets: Blobs) -> None:
         sizes = targets.sizes.tolist()
@@ -158,28 +158,18 @@ class LocalStore(Store):
             return True
         return False
 
-    def load_into_memory(self, path: str) -> None:
-        # Sending it nowhere reads ahead at full speed and copies nothing.
-        with suppress(OSError), open(path, "rb") as file, open(os.devnull, "wb") as nowhere:
-            offset = 0
-            while sent := os.sendfile(nowhere.fileno(), file.fileno(), offset, SPAN_BYTES):
-                offset += sent
-                pulse.beat()
-
     @contextmanager
-    def staging(self, folder: str, scratch: str, *, durable: bool) -> Iterator[str]:
+    def staging(self, folder: str, scratch: str) -> Iterator[str]:
         stage = os.path.join(scratch, os.urandom(8).hex())
         try:
             with failing_as_storage(folder):
                 os.makedirs(stage)
-                with _syncing(stage) if durable else nullcontext():
-                    yield stage
+                yield stage
                 os.makedirs(folder, exist_ok=True)
                 for name in os.listdir(stage):
                     self.remove(os.path.join(folder, name))
                     os.rename(os.path.join(stage, name), os.path.join(folder, name))
-                if durable:
-                    sync(folder)
+                sync(folder)
         finally:
             shutil.rmtree(stage, ignore_errors=True)
 
@@ -220,47 +210,6 @@ class _Lot:
     def loaded(self) -> Loaded:
         blobs = Blobs.end_to_end(self.buffer[: self.used], np.array(self.taken))
         return Loaded(blobs, np.array(self.sizes), self.errors)
-
-
-def sync(path: str) -> None:
-    """Put a file's data, or a folder's entries, on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-    pulse.beat()
-
-
-@contextmanager
-def _syncing(top: str) -> Iterator[None]:
-    """Put a folder on the disk: its large files while they are being written, and all of it at the end."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    done = threading.Event()
-
-    def keep_up() -> None:
-        while not done.wait(SYNC_SECONDS):
-            for path in islice(_tree(top), FILES_SYNCED_EARLY):
-                with suppress(FileNotFoundError):
-                    if os.path.getsize(path) > SPAN_BYTES:
-                        sync(path)
-
-    with ThreadPoolExecutor(SYNCS_IN_FLIGHT) as threads:
-        early = threads.submit(keep_up)
-        try:
-            yield
-        finally:
-            done.set()
-        # The kernel reports a failed write only once, so a failure of these counts too.
-        early.result()
-        list(threads.map(sync, _tree(top)))
-
-
-def _tree(top: str) -> Iterator[str]:
-    for folder, _, names in os.walk(top):
-        yield folder
-        yield from (os.path.join(folder, name) for name in names)
 
 
 def _stamp(path: str) -> Stamp | None:

@@ -232,7 +232,7 @@ class RemoteStore(Store):
             self._system(path).makedirs(os.path.dirname(path), exist_ok=True)
 
     @contextmanager
-    def staging(self, folder: str, scratch: str, *, durable: bool) -> Iterator[str]:
+    def staging(self, folder: str, scratch: str) -> Iterator[str]:
         def upload(file: str) -> None:
             path = f"{folder}/{os.path.relpath(file, stage)}"
             with _failing(path):

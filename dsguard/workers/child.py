@@ -56,6 +56,8 @@ if __name__ == "__main__":
     # Ctrl-C is the parent's to handle, and a core file could land in the dataset.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # A thread that moves data needs the lock only for moments, but often.
+    sys.setswitchinterval(0.0002)
     die_with_parent()
     pulse.attach(mmap.mmap(int(sys.argv[2]), pulse.SIZE))
     tasks = Connection(int(sys.argv[1]))

@@ -202,13 +202,30 @@ def test_a_second_run_on_the_same_output_is_turned_away(job, sabotage):
     assert snapshot(job.folder / "out") == job.expected
 
 
+def test_a_disk_that_garbles_a_record_is_caught(job, sabotage):
+    """The shard changes just as it leaves the page cache."""
+    sabotage("""
+import sys
+if "dsguard.workers.child" in sys.orig_argv:
+    from dsguard.storage import disk
+    def garble(path, stop=0):
+        if path.endswith(".h5") and not stop:
+            import h5py
+            with h5py.File(path, "r+") as file:
+                file["label"][0] ^= 1
+    disk.evict = garble
+""")
+    run = job.run()
+    assert (run.returncode, "failed its read-back" in run.stderr) == (3, True)
+
+
 def test_a_writer_that_garbles_a_record_is_caught(job, sabotage):
     sabotage("""
 import sys
 if "dsguard.workers.child" in sys.orig_argv:
-    from dsguard.sharding import writing
-    block = writing.Block
-    writing.Block = lambda count, columns, keys: block(count, columns | {"label": columns["label"] ^ 1}, keys)
+    from dsguard.sharding import proof
+    block = proof.Block
+    proof.Block = lambda count, columns, keys: block(count, columns | {"label": columns["label"] ^ 1}, keys)
 """)
     run = job.run()
     assert (run.returncode, "failed its read-back" in run.stderr) == (3, True)

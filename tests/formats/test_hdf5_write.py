@@ -96,6 +96,23 @@ def test_lossy_compression_is_not_applied_twice(path, options):
     assert "gzip in place of" in target.notes[0]
 
 
+@pytest.mark.parametrize("kinds", ["noise", "words", "blank words"])
+def test_gzip_chunks_are_about_as_small_as_the_sources(path, kinds):
+    random = np.random.default_rng(0)
+    rows = {
+        "noise": lambda: random.normal(size=30_000),
+        "words": lambda: random.normal(size=(200, 5))[random.integers(200, size=6000)].ravel(),
+        "blank": lambda: np.zeros(30_000),
+    }
+    values = np.array([rows[kind]() for kind in kinds.split() * 4], "f4")
+    shard, _ = copied(
+        save(path, {"data": values}, chunks=(1, 30_000), compression="gzip"), range(len(values))
+    )
+    with h5py.File(path) as source, h5py.File(shard) as copy:
+        assert np.array_equal(copy["data"], values)
+        assert copy["data"].id.get_storage_size() < 1.02 * source["data"].id.get_storage_size()
+
+
 def test_chunks_fit_the_shard_and_suit_row_reads(path):
     with h5py.File(path, "w") as file:
         file.create_dataset(

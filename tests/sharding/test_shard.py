@@ -50,6 +50,13 @@ def test_order_is_the_same_for_any_jobs_buffer_and_route(tmp_path, shape, storag
         assert np.concatenate(row_numbers(result.paths)).tolist() == order.permutation(1200, 9).tolist()
 
 
+def test_buckets_that_outgrow_the_page_cache_give_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr("dsguard.storage.disk.cache_bytes", lambda: 100_000)
+    source = numbered_hdf5(tmp_path / "a.h5", 1200, (600,))
+    result = dsguard.shard(source, shards=2, shuffle=True, buffer="1MB")
+    assert np.concatenate(row_numbers(result.paths)).tolist() == order.permutation(1200, 0).tolist()
+
+
 @settings(derandomize=True, deadline=None, max_examples=8, database=None)
 @given(
     rows=st.integers(2, 120),

@@ -53,6 +53,21 @@ def test_mappings_do_not_use_up_the_descriptors(in_a_worker, file):
     assert held[-1].flags.owndata
 
 
+@pytest.mark.parametrize("sizes", [[300, 300, 300], [7, 0, 5000], [4, 4, 4], [9, 9, 10**9]])
+def test_a_kept_mapping_gathers_the_same(in_a_worker, file, monkeypatch, sizes):
+    offsets = [90_001, 3, len(DATA) - 6000]
+    monkeypatch.delattr(os, "preadv")
+    with mapping.keeping([file.path]):
+        gathered = file.gather(np.array(offsets), np.array(sizes))
+    assert gathered.buffer.tobytes() == b"".join(DATA[at:][:n] for at, n in zip(offsets, sizes, strict=True))
+
+
+def test_a_kept_file_that_has_shrunk_is_a_failed_read(in_a_worker, file):
+    os.truncate(file.path, 100)
+    with mapping.keeping([file.path]), pytest.raises(StorageError, match="shrank"):
+        file.gather(np.array([0, 9000]), np.array([5, 5]))
+
+
 def test_later_reads_are_requested_only_once_one_reaches_the_disk(monkeypatch):
     requested, fetched = [], [0]
     monkeypatch.setattr(readahead, "_blocks_fetched", lambda: fetched[0])

@@ -63,6 +63,9 @@ class Contiguous(Source):
         if 0 < (stop - first) * row_bytes <= min(len(places) * CALL_BYTES, SPAN_BYTES):
             between = file.array(self.offset + first * row_bytes, (stop - first) * row_bytes)
             data = between.view(cell(row_bytes))[rows - first]
+        elif 2 * len(places) > len(rows):
+            # Ranges of one size are the quickest to gather.
+            data = file.gather(self.offset + rows * row_bytes, np.full(len(rows), row_bytes)).buffer
         else:
             data = file.gather(self.offset + rows[places] * row_bytes, counts * row_bytes).buffer
         return data.view(cell(self.itemsize)).reshape(len(rows), *self.shape[1:])

@@ -127,9 +127,7 @@ def _pieces(array: StoredArray) -> Iterator[Piece]:
         yield array.within(rows), rows
 
 
-def _in_spans(
-    pieces: Sequence[Piece],
-) -> Iterator[tuple[list[Piece], int]]:
+def _in_spans(pieces: Sequence[Piece]) -> Iterator[tuple[list[Piece], int]]:
     lot: list[Piece] = []
     total = 0
     for array, rows in pieces:

@@ -8,7 +8,6 @@ from itertools import product
 from math import prod
 from typing import Any
 
-import deflate
 import h5py
 import numpy as np
 from h5py import h5d, h5p
@@ -16,7 +15,8 @@ from h5py import h5d, h5p
 from dsguard import pulse
 from dsguard.formats.arrays.model import Packing, Shape, cell
 from dsguard.formats.hdf5 import elements
-from dsguard.formats.hdf5.decoding import shuffled
+from dsguard.formats.hdf5.decoding import Buffer, shuffled
+from dsguard.formats.hdf5.deflating import Deflater
 from dsguard.formats.hdf5.filters import SHUFFLE, Filter, is_simple
 from dsguard.formats.hdf5.library import spaces
 from dsguard.formats.hdf5.opening import encoded
@@ -98,6 +98,7 @@ class Sink:
         self._chunk: Shape | None = plist.get_chunk() if plist.get_layout() == h5d.CHUNKED else None
         self._cell = cell(self._element.dtype.itemsize)
         self._fill = np.frombuffer(design.fill or bytes(self._cell.itemsize), self._cell)[0]
+        self._deflater = Deflater()
         self._waiting: list[Array] = []
         self._done = self._given = 0
 
@@ -158,6 +159,9 @@ class Sink:
         corners = list(_corners(rows.shape, chunk))
         step = max(TASK_BYTES // (prod(chunk) * rows.itemsize), 1)
         lots = [corners[first : first + step] for first in range(0, len(corners), step)]
+        if self._design.filters and not self._done:
+            # Before any thread does, so that it is always this chunk that chooses the library.
+            self._pack(rows, corners[0], chunk)
         run = self._pool.map if self._design.filters else map
         for lot, chunks in zip(
             lots, run(lambda lot: [self._pack(rows, at, chunk) for at in lot], lots), strict=True
@@ -167,19 +171,19 @@ class Sink:
                     self._array.write_direct_chunk((self._done + first, *inner), data)
         self._done += len(rows)
 
-    def _pack(self, rows: Array, corner: Shape, chunk: Shape) -> memoryview | bytearray | None:
+    def _pack(self, rows: Array, corner: Shape, chunk: Shape) -> Buffer | None:
         block = rows[tuple(slice(start, start + side) for start, side in zip(corner, chunk, strict=True))]
         if self._design.is_sparse and self._is_blank(block):
             return None
         if block.shape != chunk:
             inside, block = block, np.full(chunk, self._fill)
             block[tuple(map(slice, inside.shape))] = inside
-        data = row_bytes(block).reshape(-1).data
+        data: Buffer = row_bytes(block).reshape(-1).data
         for filter in self._design.filters:
             if filter.number == SHUFFLE:
                 data = shuffled(data, rows.itemsize, undo=False)
             else:
-                data = deflate.zlib_compress(data, filter.options[0])
+                data = self._deflater.compress(data, filter.options[0])
         return data
 
 

@@ -18,7 +18,8 @@ class RecordIO(Format):
         if offsets is None:
             return None
         layout: Layout = part.layout
-        where = Picked(layout.payloads, offsets, layout.keys_at(offsets), layout.expected)
+        keys = None if layout.entries is None else layout.entries.keys_at(offsets)
+        where = Picked(layout.payloads, offsets, keys, layout.expected)
         return Span(NAME, part.path, where, len(offsets) * layout.usual_bytes, len(offsets))
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
 
@@ -64,7 +65,10 @@ class Entries:
 
     def keys_at(self, offsets: Indices) -> Array:
         """The key with each offset, or -1."""
-        return np.append(self.keys, [-1])[self.rows_at(offsets)]
+        rows = self.rows_at(offsets)
+        keys = np.full(len(rows), -1, np.int64 if self.numbered else object)
+        keys[rows >= 0] = self.keys[rows[rows >= 0]]
+        return keys
 
 
 @dataclass(frozen=True)
@@ -106,20 +110,16 @@ class Layout:
     # How much to read along with a picked record's header, to spare small records a second read.
     expected: int
     stretches: tuple[Stretch, ...]
-    starts: Indices
     # The text of InsightFace's `property` file.
     face_property: bytes | None = None
 
-    def keys_at(self, offsets: Indices) -> Array | None:
-        first = self.stretches[0].entries
-        if first is None:
+    @cached_property
+    def entries(self) -> Entries | None:
+        """Of all stretches, with offsets from the start of the file."""
+        each = [(s.entries, s.start) for s in self.stretches if s.entries is not None]
+        if not each:
             return None
-        keys = np.full(len(offsets), -1, np.int64 if first.numbered else object)
-        order = np.argsort(offsets)
-        homes, firsts = np.unique(
-            np.searchsorted(self.starts, offsets[order], "right") - 1, return_index=True
+        return Entries(
+            np.concatenate([entries.keys for entries, _ in each]),
+            np.concatenate([entries.offsets.astype(np.int64) + start for entries, start in each]),
         )
-        for home, rows in zip(homes.tolist(), np.split(order, firsts[1:]), strict=False):
-            stretch = self.stretches[home]
-            keys[rows] = (stretch.entries or first[:0]).keys_at(offsets[rows] - stretch.start)
-        return keys

@@ -66,9 +66,7 @@ def survey(file: str, hints: Hints) -> list[Part]:
         indexed=loaded is not None,
         traits={} if payloads.headed or not len(sample) else _NO_HEADERS,
         findings=tuple(findings),
-        layout=Layout(
-            payloads, usual_bytes, expected, stretches, np.array(starts), face_property if faces else None
-        ),
+        layout=Layout(payloads, usual_bytes, expected, stretches, face_property if faces else None),
     )
     return [part]
 

@@ -1,0 +1,95 @@
+"""Move local files between the page cache and the disk.
+
+A large output that stayed in the cache would push the source out of it, and its read-back would never
+touch the disk. Pages that are given back at once are also the cheapest to fill again.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+
+from dsguard import pulse
+from dsguard.model.parts import SPAN_BYTES
+
+FLUSH_SECONDS = 0.1
+FILES_FLUSHED_EARLY = 16
+FLUSHES_IN_FLIGHT = 16
+
+
+def cache_bytes() -> int:
+    """What the page cache can use: the machine's memory, or a container's share of it."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for path in "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes":
+        with suppress(OSError, ValueError), open(path) as file:
+            limits.append(int(file.read()))
+    return min(limits)
+
+
+def load(path: str) -> None:
+    """Bring a file into the page cache. Sending it nowhere reads ahead at full speed and copies nothing."""
+    with suppress(OSError), open(path, "rb") as file, open(os.devnull, "wb") as nowhere:
+        offset = 0
+        while sent := os.sendfile(nowhere.fileno(), file.fileno(), offset, SPAN_BYTES):
+            offset += sent
+            pulse.beat()
+
+
+def evict(path: str, stop: int = 0) -> None:
+    """Drop a file from the page cache, up to `stop` if that is given. Only Linux can."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError), _opened(path) as descriptor:
+            os.posix_fadvise(descriptor, 0, stop, os.POSIX_FADV_DONTNEED)
+
+
+def sync(path: str) -> None:
+    """Put a file's data, or a folder's entries, on the disk."""
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)
+    pulse.beat()
+
+
+@contextmanager
+def flushing(top: str) -> Iterator[None]:
+    """Move a folder out of the cache onto the disk: large files while they are written, all at the end."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    done = threading.Event()
+
+    def keep_up() -> None:
+        while not done.wait(FLUSH_SECONDS):
+            for path in islice(_tree(top), FILES_FLUSHED_EARLY):
+                with suppress(FileNotFoundError):
+                    if os.path.getsize(path) > SPAN_BYTES:
+                        _flush(path)
+
+    with ThreadPoolExecutor(FLUSHES_IN_FLIGHT) as threads:
+        early = threads.submit(keep_up)
+        try:
+            yield
+        finally:
+            done.set()
+        # The kernel reports a failed write only once, so a failure of these counts too.
+        early.result()
+        list(threads.map(_flush, _tree(top)))
+
+
+def _flush(path: str) -> None:
+    sync(path)
+    evict(path)
+
+
+def _tree(top: str) -> Iterator[str]:
+    for folder, _, names in os.walk(top):
+        yield folder
+        yield from (os.path.join(folder, name) for name in names)
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
