@@ -1,7 +1,6 @@
 """Expected failures. Each message names the place, the cause and the next step."""
 
 import os
-import traceback
 
 
 class DsguardError(Exception):
@@ -43,6 +42,8 @@ def unexpected(error: Exception) -> UnfinishedError:
         return UnfinishedError("ran out of memory; lower --jobs or --buffer")
     if isinstance(error, OSError) and error.errno:
         return UnfinishedError(str(error))
+    import traceback
+
     place = traceback.extract_tb(error.__traceback__)[-1]
     return UnfinishedError(
         f"internal error, please report it: {error!r} at {os.path.basename(place.filename)}:{place.lineno}"

@@ -1,6 +1,5 @@
 """What some bytes really are, judged by how they begin."""
 
-import html
 import os
 import re
 from typing import NamedTuple
@@ -169,5 +168,7 @@ def _describe_unknown(start: bytes, size: int) -> str:
 
 
 def _quote(raw: bytes) -> str:
+    import html
+
     words = " ".join(html.unescape(raw.decode("utf-8-sig", "replace")).split())
     return f'"{text.printable(words[:_QUOTED])}{"..." if len(words) > _QUOTED else ""}"'

@@ -126,11 +126,15 @@ def verify(folder: PathLike, against: Paths | None = None, **options: Unpack[Run
     return sharding.verify(shards, sources, chosen)
 
 
-def trace(shard: PathLike, record: int) -> "Origin":
+def trace(shard: PathLike, record: int | str) -> "Origin":
     """Where a shard's record came from. Its position counts from 0 within that shard."""
     from dsguard.sharding.trace import origin_of
 
-    return origin_of(_string(shard), record)
+    try:
+        position = values.whole(0)(record)
+    except ValueError as error:
+        raise UsageError(f"record {record!r}: {error}") from None
+    return origin_of(_string(shard), position)
 
 
 def _require_shared(options: "Options", sources: list[str], output: str | None = None) -> None:

@@ -1,7 +1,6 @@
 """Options from the caller, over those of dsguard.toml or [tool.dsguard], over the defaults."""
 
 import os
-import tomllib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from importlib import import_module
@@ -101,6 +100,8 @@ def _table(file: Path) -> dict[str, Any] | None:
         # Another project's file is none of our business, even if it is broken.
         if not own and b"dsguard" not in file.read_bytes():
             return None
+        import tomllib
+
         document = tomllib.loads(file.read_text("utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"{file}: {error}. Settings must be TOML, saved as UTF-8.") from None

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable
 from decimal import Decimal, InvalidOperation
-from difflib import get_close_matches
 from typing import Any
 
 LARGEST = 2**63 - 1
@@ -88,5 +87,7 @@ def one_of(choices: Callable[[], Collection[str]]) -> Callable[[Any], str]:
 
 
 def suggestion(given: str, choices: Collection[str]) -> str:
+    from difflib import get_close_matches
+
     close = get_close_matches(given, choices, 1)
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(sorted(choices))}"

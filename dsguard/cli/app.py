@@ -8,6 +8,7 @@ from dsguard.cli.explain import explain
 from dsguard.cli.fix import fix
 from dsguard.cli.scan import scan
 from dsguard.cli.shard import shard
+from dsguard.cli.verbatim import VerbatimCommand, VerbatimGroup
 from dsguard.cli.verify import trace, verify
 from dsguard.version import __version__
 
@@ -23,6 +24,7 @@ Exit codes:
 """
 
 app = typer.Typer(
+    cls=VerbatimGroup,
     help=HELP,
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -31,9 +33,8 @@ app = typer.Typer(
 )
 for command in scan, shard, verify, fix, explain, trace:
     # Left to itself, the list of commands cuts a summary short.
-    app.command(short_help=(command.__doc__ or "").partition("\n")[0].partition(". ")[0].rstrip(".") + ".")(
-        command
-    )
+    summary = (command.__doc__ or "").partition(".")[0] + "."
+    app.command(cls=VerbatimCommand, short_help=summary)(command)
 
 
 def _show_version(asked: bool) -> None:

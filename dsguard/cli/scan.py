@@ -12,7 +12,7 @@ from dsguard.cli.options import Flag, Text, finish, keywords, option, switch, wa
 
 def scan(
     context: typer.Context,
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, patterns or URLs.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Files, folders, patterns or URLs.")],
     batch_size: shared.BatchSize = None,
     world_size: shared.WorldSize = None,
     loader_workers: shared.LoaderWorkers = None,

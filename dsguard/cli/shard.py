@@ -11,7 +11,7 @@ from dsguard.cli.options import Flag, Text, Texts, finish, keywords, option, swi
 
 def shard(
     context: typer.Context,
-    sources: Annotated[list[str], typer.Argument(metavar="SRC...", help="Files, folders, patterns or URLs.")],
+    sources: Annotated[list[str], typer.Argument(metavar="SRC", help="Files, folders, patterns or URLs.")],
     output: Annotated[
         Text, option("DIR", "Where to write (default: NAME.shards beside it).", "-o", "--output")
     ] = None,

@@ -39,7 +39,7 @@ def verify(
 
 def trace(
     shard: Annotated[str, typer.Argument(metavar="SHARD", help="A shard that `dsguard shard` wrote.")],
-    record: Annotated[int, typer.Argument(metavar="RECORD", help="A position in that shard, from 0.")],
+    record: Annotated[str, typer.Argument(metavar="RECORD", help="A position in that shard, from 0.")],
     json: shared.Json = False,
 ) -> None:
     """Say where a shard's record came from.

@@ -1,10 +1,11 @@
 """Read one span and give its facts."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Literal
 
 from dsguard.errors import DsguardError, unexpected
-from dsguard.formats import formats
+from dsguard.formats.base import Format
 from dsguard.inspection.batch import ImageSettings, Inspection, count_batch, states
 from dsguard.model.facts import Fact, Facts, join
 from dsguard.model.finding import Finding, unchecked
@@ -26,8 +27,10 @@ class SpanTask:
 
 def inspect_span(task: SpanTask) -> Facts:
     span = task.span
-    quick = task.depth == "quick" or (task.depth == "count" and not formats()[span.format].estimates_sizes)
-    reader = formats()[span.format].reader
+    # A worker starts sooner without the packages of the other formats.
+    container: Format = import_module(f"dsguard.formats.{span.format}").FORMAT
+    quick = task.depth == "quick" or (task.depth == "count" and not container.estimates_sizes)
+    reader = container.reader
     settings = ImageSettings(task.max_pixels, quick, task.bulk)
     pieces: list[Facts] = []
     done = 0

@@ -13,7 +13,8 @@ from dsguard.model.records import Field, Role
 from dsguard.sharding.cargo import raw_image
 from dsguard.sharding.feeds import SKIP, Piece
 from dsguard.sharding.routes import pieces
-from dsguard.workers import LocalPool, Lost
+from dsguard.workers import Lost
+from dsguard.workers.local import LocalPool
 
 
 def thumbnails(wanted: Iterable[tuple[Dataset, int]], options: Options) -> dict[tuple[str, int], bytes]:

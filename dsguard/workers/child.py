@@ -10,16 +10,15 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
-from multiprocessing.connection import Connection
-from typing import Any
 
 from dsguard import pulse
 from dsguard.errors import DsguardError, unexpected
+from dsguard.workers import channel
 
 
-def serve(connection: "Connection[Any, Any]") -> None:
+def serve(socket: int) -> None:
     while True:
-        function, task = connection.recv()
+        function, task = channel.receive(socket)
         pulse.beat()
         try:
             result = function(task)
@@ -27,14 +26,14 @@ def serve(connection: "Connection[Any, Any]") -> None:
             result = error
         except Exception as error:
             result = unexpected(error)
-        connection.send(result)
+        channel.send(socket, result)
 
 
-def get_ready(connection: "Connection[Any, Any]", modules: list[str]) -> None:
+def get_ready(socket: int, modules: list[str]) -> None:
     """Import what tasks are likely to need, for as long as the parent is busy with its own start."""
     gc.disable()
     for module in modules:
-        if not connection.poll():
+        if not _is_readable(socket):
             # The task that does need it will report the failure.
             with suppress(Exception):
                 import_module(module)
@@ -48,8 +47,15 @@ def die_with_parent() -> None:
     fcntl.fcntl(sys.stdin, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(sys.stdin, fcntl.F_SETFL, os.O_ASYNC)
     # It may have died already, and left a task behind.
-    if select.select([sys.stdin], [], [], 0)[0]:
+    if _is_readable(sys.stdin.fileno()):
         sys.exit()
+
+
+def _is_readable(descriptor: int) -> bool:
+    # `select` would fail on the high descriptors of a host with many open files.
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 if __name__ == "__main__":
@@ -58,6 +64,5 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     die_with_parent()
     pulse.attach(mmap.mmap(int(sys.argv[2]), pulse.SIZE))
-    tasks = Connection(int(sys.argv[1]))
-    get_ready(tasks, sys.argv[3:])
-    serve(tasks)
+    get_ready(int(sys.argv[1]), sys.argv[3:])
+    serve(int(sys.argv[1]))

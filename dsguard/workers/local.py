@@ -7,7 +7,9 @@ tasks, and a daemonic host such as a Celery worker may not start them at all.
 
 import mmap
 import os
+import select
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -16,11 +18,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
-from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
 from dsguard import pulse
 from dsguard.errors import DsguardError
+from dsguard.workers import channel
 from dsguard.workers.base import Lost, Pool, Result, Task
 
 POLL_SECONDS = 0.5
@@ -37,8 +39,10 @@ ENVIRONMENT = {
 
 class _Worker:
     def __init__(self, folder: str | None, modules: Sequence[str] = ()) -> None:
-        self.connection: Connection[Any, Any]
-        self.connection, theirs = Pipe()
+        self.socket, theirs = socket.socketpair()
+        # The host may have set a default time-out.
+        self.socket.setblocking(True)
+        theirs.setblocking(True)
         with theirs, tempfile.TemporaryFile() as file:
             file.truncate(pulse.SIZE)
             self._pulse = memoryview(mmap.mmap(file.fileno(), pulse.SIZE)).cast("q")
@@ -63,7 +67,7 @@ class _Worker:
         self._pulse[pulse.RECORD] = pulse.NO_RECORD
         # If it has died, the next read says so.
         with suppress(ConnectionError):
-            self.connection.send((function, task))
+            channel.send(self.socket.fileno(), (function, task))
 
     def silent_for(self, elapsed: float) -> float:
         beats, self._beats = self._beats, self._pulse[pulse.BEATS]
@@ -71,7 +75,7 @@ class _Worker:
         return self._silence
 
     def stop(self) -> int:
-        with self._process, self.connection:
+        with self._process, self.socket:
             self._process.kill()
         return self._process.returncode
 
@@ -147,16 +151,19 @@ class LocalPool(Pool):
 
     def _collect(self, timeout: float) -> list[tuple[int, Any]]:
         started = time.monotonic()
-        ready = wait([worker.connection for worker in self._busy], POLL_SECONDS)
+        poll = select.poll()
+        for worker in self._busy:
+            poll.register(worker.socket, select.POLLIN)
+        ready = dict(poll.poll(1000 * POLL_SECONDS))
         # Time that this process spent suspended is nobody's hang.
         elapsed = min(time.monotonic() - started, 2 * POLL_SECONDS)
         finished = []
         for worker in list(self._busy):
-            if worker.connection in ready:
+            if worker.socket.fileno() in ready:
                 try:
-                    result = worker.connection.recv()
+                    result = channel.receive(worker.socket.fileno())
                     self._idle.append(worker)
-                except (EOFError, OSError):
+                except EOFError:
                     result = worker.bury()
             elif worker.silent_for(elapsed) > timeout:
                 result = worker.bury(timeout)

@@ -90,6 +90,13 @@ def test_help_has_examples_and_loads_nothing_heavy(cli, command):
     assert "numpy" not in run.stderr
 
 
+def test_a_small_scan_loads_no_library_that_it_does_not_need(cli, tmp_path):
+    image_folder(tmp_path / "photos", 2)
+    run = cli("scan", "photos", "--exclude", "*.tmp", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert loaded & {"numpy", "pydantic", "multiprocessing", "h5py", "PIL", "rich"} == {"numpy"}
+
+
 def test_version_and_completion(cli):
     assert cli("--version").stdout.startswith("dsguard 0.")
     asking = {"_DSGUARD_COMPLETE": "complete_bash", "COMP_WORDS": "dsguard sh", "COMP_CWORD": "1"}

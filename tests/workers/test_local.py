@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from dsguard.errors import RefusedError, UnfinishedError
-from dsguard.workers import LocalPool, Lost
+from dsguard.workers import Lost
+from dsguard.workers.local import LocalPool
 from tests.workers.tasks import act
 
 
@@ -58,7 +59,7 @@ def wait_for_death(process):
 
 def test_a_busy_worker_dies_with_its_parent():
     program = """
-from dsguard.workers import LocalPool
+from dsguard.workers.local import LocalPool
 from tests.workers.tasks import act
 import os, sys
 sys.path.append(os.getcwd())
