@@ -1,6 +1,5 @@
 """What some bytes really are, judged by how they begin."""
 
-import os
 import re
 from typing import NamedTuple
 
@@ -101,6 +100,8 @@ def encodings_of(blobs: Blobs) -> Bytes:
     jpeg = (first >> 8 == 0xFFD8FF) & (sizes >= 3)
     png = (first == 0x89504E47) & (second == 0x0D0A1A0A) & (sizes >= 8)
     encodings[rows[jpeg]], encodings[rows[png]] = JPEG, PNG
+    if encodings.all():
+        return encodings
     maybe = second == int.from_bytes(b"ftyp")
     for mask, openings in _OPENINGS.items():
         maybe |= np.isin(first & mask, [int.from_bytes(opening.ljust(4, b"\0")) for opening in openings])
@@ -117,7 +118,7 @@ def _word_at(blobs: Blobs, offset: int) -> np.ndarray:
 
 def encoding_named(name: str) -> int:
     """The encoding that a file name's suffix promises, or 0."""
-    return _BY_SUFFIX.get(os.path.splitext("_" + name)[1].lower(), 0)
+    return _BY_SUFFIX.get(name[name.rfind(".") :].lower(), 0)
 
 
 def suffix_of(encoding: int) -> str:

@@ -49,15 +49,18 @@ def check(
     waiting = np.ones(count, np.bool_)
     if bulk and sniff.JPEG in verdicts.encoding:
         waiting[_screen_jpegs(blobs, verdicts, max_pixels, before, quick=quick)] = False
-    for row in np.flatnonzero(waiting).tolist():
+    rows = np.flatnonzero(waiting)
+    headers = []
+    for row, data, encoding in zip(rows.tolist(), blobs[rows], verdicts.encoding[rows].tolist(), strict=True):
         before(row)
-        header, finding = judge(bytes(blobs.at(row)), verdicts.encoding[row], max_pixels, quick=quick)
-        verdicts.height[row] = min(header.height, _UINT32_MAX)
-        verdicts.width[row] = min(header.width, _UINT32_MAX)
-        verdicts.channels[row] = min(header.channels, _UINT8_MAX)
-        verdicts.bits[row] = min(header.bits, _UINT8_MAX)
+        header, finding = judge(bytes(data), encoding, max_pixels, quick=quick)
+        headers.append(header[:4])
         if finding:
             verdicts.findings.append(replace(finding, record=row))
+    # As floats, since a header may claim any size.
+    height, width, channels, bits = np.array(headers, np.float64).reshape(-1, 4).T
+    verdicts.height[rows], verdicts.width[rows] = np.minimum((height, width), _UINT32_MAX)
+    verdicts.channels[rows], verdicts.bits[rows] = np.minimum((channels, bits), _UINT8_MAX)
     verdicts.findings.sort(key=lambda finding: finding.record or 0)
     return verdicts
 

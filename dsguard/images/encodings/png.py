@@ -4,6 +4,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import deflate
 
@@ -168,12 +169,14 @@ def _is_ordinary(kind: bytes, body: bytes, colour: int) -> bool:
         return len(body) == (1 if colour == _PALETTE else 6 if colour & 2 else 2)
     if kind in (b"iCCP", b"zTXt"):
         packed = body.partition(b"\0")[2]
-        return packed.startswith(b"\0") and _inflates_to_little(packed[1:])
+        return packed.startswith(b"\0") and len(packed) < _MAX_TEXT and _inflates_to_little(packed[1:])
     if kind == b"iTXt" and not body.partition(b"\0")[2].startswith(b"\0"):
         return False
     return kind[:1].islower() and kind[2:3].isupper() and len(body) < _MAX_TEXT
 
 
+# The images of a dataset tend to share a few colour profiles.
+@lru_cache(maxsize=16)
 def _inflates_to_little(stream: bytes) -> bool:
     try:
         return len(zlib.decompressobj().decompress(stream, _MAX_TEXT)) < _MAX_TEXT
