@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
+from http import HTTPStatus
 from typing import Any, TypeVar
 
 import fsspec
@@ -62,6 +63,11 @@ def _explained(path: str, error: BaseException) -> StorageError:
         if cause is None or getattr(cause, "status", None) in (404, 410):
             return MissingFileError(f"{path}: no such file")
         error = cause
+    if (
+        getattr(error, "status", None) == HTTPStatus.PRECONDITION_FAILED
+        or type(error).__name__ == "FileExpired"
+    ):
+        return StorageError(f"{path}: changed while it was read; try again when it is at rest")
     reason = str(getattr(error, "strerror", None) or error) or type(error).__name__
     if isinstance(error, PermissionError) or "credentials" in reason:
         reason = f"{reason.rstrip('.')}; check the credentials and what they may access"
@@ -76,19 +82,42 @@ def _without_secrets(words: str) -> str:
     return re.sub(r"""(?<=://)[^/\s]*@|\?[^\s'"]*=[^\s'"]*""", "", words)
 
 
+def _is_s3(url: str) -> bool:
+    return url.startswith(("s3://", "s3a://"))
+
+
+def _if_match(system: Any, details: dict[str, Any]) -> dict[str, Any]:
+    """The options of an HTTP request for just the version that `details` describe."""
+    # A weak tag (W/"...") never matches, and a compressed answer would have another tag.
+    if not details.get("ETag", "").startswith('"'):
+        return {}
+    wanted = {"If-Match": details["ETag"], "Accept-Encoding": "identity"}
+    return {"headers": system.kwargs.get("headers", {}) | wanted}
+
+
 class RemoteFile(File):
+    """Over S3 and HTTP, each request names the version that was opened, so no read mixes two versions."""
+
     def __init__(self, system: Callable[[str], Any], path: str) -> None:
         self._system = system
         self.path = path
         with _failing(path):
-            size = system(path).size(path)
-        if size is None:
+            # `cat_file` of s3fs takes no condition, but its file objects send one.
+            self._object = system(path).open(path, cache_type="none") if _is_s3(path) else None
+            details = system(path).info(path) if self._object is None else self._object.details
+            self._condition = _if_match(system(path), details) if path.startswith("http") else {}
+        if details.get("size") is None:
             raise StorageError(f"{path}: the server does not give its size; download it first")
-        self.size = int(size)
+        self.size = int(details["size"])
 
     def _fetch(self, start: int, stop: int) -> bytes:
+        data: bytes
         with _failing(self.path):
-            data: bytes = self._system(self.path).cat_file(self.path, start=start, end=stop)
+            if self._object is None:
+                data = self._system(self.path).cat_file(self.path, start=start, end=stop, **self._condition)
+            else:
+                # Unlike `read`, this has no position, so threads can share it.
+                data = self._object._fetch_range(start, stop)
         if len(data) != stop - start:
             raise StorageError(f"{self.path}: asked for {stop - start:,} bytes and got {len(data):,}")
         pulse.beat()
@@ -127,7 +156,7 @@ class RemoteStore(Store):
         try:
             self._class = fsspec.get_filesystem_class(protocol)
         except (ImportError, ValueError) as error:
-            reason = missing_extra("s3") if protocol in ("s3", "s3a") else f"cannot be read: {error}"
+            reason = missing_extra("s3") if _is_s3(f"{protocol}://") else f"cannot be read: {error}"
             raise UsageError(f"{protocol}:// {reason}") from None
         self._shared: dict[tuple[int, str], Any] = {}
         # s3fs would spend a second request on each whole file, to see whether to fetch it in pieces.

@@ -5,7 +5,7 @@ import uuid
 
 import s3fs
 from moto.core import DEFAULT_ACCOUNT_ID
-from moto.s3.models import s3_backends
+from moto.s3.models import get_canned_acl, s3_backends
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
@@ -25,8 +25,10 @@ class Bucket:
         # From a request's method and path to the HTTP status that it should fail with, or None.
         self.fail = lambda method, path: None
 
-    def put(self, key, data):
-        self._backend.put_object(self.name, key, data)
+    def put(self, key, data, public=False):
+        stored = self._backend.put_object(self.name, key, data)
+        if public:
+            stored.set_acl(get_canned_acl("public-read"))
 
     def upload(self, folder, prefix):
         for path in filter(lambda path: path.is_file(), folder.rglob("*")):

@@ -65,8 +65,19 @@ def test_over_http_only_a_404_is_a_missing_file(bucket, status, kind):
     assert caught.type is kind
 
 
+@pytest.mark.parametrize("over_http", [False, True])
+@pytest.mark.parametrize("replacement", [b"new bytes", b"new"])
+def test_a_read_never_mixes_two_versions(bucket, over_http, replacement):
+    bucket.put("a", b"old bytes", public=True)
+    with storage.open_file(f"{bucket.endpoint}/{bucket.name}/a" if over_http else f"{bucket.url}/a") as file:
+        assert file.read(0, 3) == b"old"
+        bucket.put("a", replacement, public=True)
+        with pytest.raises(StorageError, match="changed while it was read"):
+            file.read(4, 5)
+
+
 def test_errors_quote_no_credentials(bucket, monkeypatch):
-    def refuse(*arguments, **options):
+    async def refuse(*arguments, **options):
         raise ValueError(f"bad key {SECRET} for http://me:hunter2@127.0.0.1/a?Signature=abc")
 
     monkeypatch.setattr("s3fs.S3FileSystem._info", refuse)
