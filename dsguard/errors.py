@@ -51,5 +51,5 @@ def unexpected(error: Exception) -> UnfinishedError:
 
 
 def missing_extra(extra: str) -> str:
-    package = {"parquet": "pyarrow", "s3": "s3fs", "cluster": "distributed"}[extra]
+    package = {"parquet": "pyarrow", "s3": "s3fs", "cluster": "distributed"}.get(extra, extra)
     return f"needs the {extra} extra; run `pip install {package}`"

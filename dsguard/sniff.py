@@ -126,10 +126,14 @@ def suffix_of(encoding: int) -> str:
     return _KINDS[encoding - 1].suffixes.split()[0] if encoding else ""
 
 
+def is_lfs_pointer(head: bytes) -> bool:
+    return re.match(_LFS_POINTER, head) is not None
+
+
 def is_placeholder(head: bytes | memoryview) -> bool:
     """Whether a failed download or checkout left this where the data should be."""
     start = bytes(head[:_LOOKED_AT])
-    return not start.strip(b"\0") or any(re.match(pattern, start) for pattern in (_LFS_POINTER, _WEB_PAGE))
+    return not start.strip(b"\0") or is_lfs_pointer(start) or re.match(_WEB_PAGE, start) is not None
 
 
 def describe(head: bytes | memoryview, size: int) -> str:
@@ -142,7 +146,7 @@ def describe(head: bytes | memoryview, size: int) -> str:
         if zeros >= size:
             return f"holds only zeros ({text.size(size)})"
         return f"begins with {'at least ' if zeros == len(head) else ''}{text.size(zeros)} of zeros"
-    if re.match(_LFS_POINTER, start):
+    if is_lfs_pointer(start):
         return _describe_pointer(start)
     if re.match(_WEB_PAGE, start):
         title = re.search(rb"(?is)<title[^>]*>([^<]*[^<\s])", start)

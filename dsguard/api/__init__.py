@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, cast
 
 from dsguard.api import values
-from dsguard.api.keywords import PathLike, Paths, RunKeywords, ScanKeywords, ShardKeywords
+from dsguard.api.keywords import PathLike, Paths, ScanKeywords, ShardKeywords, VerifyKeywords
 from dsguard.api.settings import scan_options, shard_options
 from dsguard.errors import DsguardError, UsageError
 
@@ -114,7 +114,7 @@ def shard(sources: Paths, **options: Unpack[ShardKeywords]) -> "ShardResult":
     return sharding.shard(named, chosen, layout)
 
 
-def verify(folder: PathLike, against: Paths | None = None, **options: Unpack[RunKeywords]) -> "Report":
+def verify(folder: PathLike, against: Paths | None = None, **options: Unpack[VerifyKeywords]) -> "Report":
     """Check shards against their manifest and, given their source, against each of its records."""
     from dsguard import sharding
 

@@ -19,6 +19,10 @@ class RunKeywords(TypedDict, total=False):
     progress: bool
 
 
+class VerifyKeywords(RunKeywords, total=False):
+    root: PathLike | None
+
+
 class DataKeywords(RunKeywords, total=False):
     framework: str | None
     ignore: Iterable[str] | None

@@ -24,9 +24,9 @@ def _known(package: str) -> Callable[[Any], str]:
 
 
 READERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(["batch_size", "world_size", "num_classes", "crop", "jobs", "timeout"], values.whole(1)),
+    **dict.fromkeys(["batch_size", "num_classes", "crop", "jobs", "timeout"], values.whole(1)),
     **dict.fromkeys(["max_elems", "max_pixels", "max_records", "shards"], values.whole(1)),
-    **dict.fromkeys(["loader_workers", "expect_count", "seed"], values.whole(0)),
+    **dict.fromkeys(["expect_count", "seed"], values.whole(0)),
     **dict.fromkeys(["memory", "device_memory", "max_bytes", "buffer"], values.size),
     **dict.fromkeys(["drop_last", "separate", "quick", "no_cache", "progress"], values.flag),
     **dict.fromkeys(["shuffle", "stratify", "drop_bad", "dry_run"], values.flag),
@@ -34,6 +34,9 @@ READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(["exclude", "arrays"], values.several(values.word)),
     **dict.fromkeys(["ignore", "drop"], values.several(_known("rules"))),
     **dict.fromkeys(["format", "to"], _known("formats")),
+    # The rules keep a count for each process and each of its workers.
+    "world_size": values.whole(1, 1_000_000),
+    "loader_workers": values.whole(0, 1024),
     "framework": _known("frameworks"),
     "fail_on": values.one_of(lambda: ("error", "warning")),
     "resize": values.sides,

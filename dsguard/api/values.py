@@ -20,11 +20,13 @@ def _number(value: Any, expected: str) -> Decimal:
     return number
 
 
-def whole(least: int) -> Callable[[Any], int]:
+def whole(least: int, most: int = LARGEST) -> Callable[[Any], int]:
     def read(value: Any) -> int:
         number = _number(value, "a whole number such as 256, 2e9 or 2_000_000")
         if number != number.to_integral_value() or number < least:
             raise ValueError(f"expected a whole number of at least {least}")
+        if number > most:
+            raise ValueError(f"expected at most {most:,}")
         return int(number)
 
     return read

@@ -19,6 +19,7 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _reopen_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -35,3 +36,10 @@ def main() -> NoReturn:
         print("dsguard:", "\n".join(map(text.printable, str(failure).split("\n"))), file=sys.stderr)
         sys.exit(failure.exit_code)
     sys.exit(0)
+
+
+def _reopen_closed_streams() -> None:
+    """As after `2>&-`. In this order, each gets its own descriptor back, which no data file can then take."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115

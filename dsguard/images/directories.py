@@ -8,23 +8,8 @@ from dsguard.images.terms import DamageError, require, take
 RATIONALS = (5, 10)
 # The bytes that one value of each type takes.
 _SIZES = {
-    1: 1,
-    2: 1,
-    3: 2,
-    4: 4,
-    5: 8,
-    6: 1,
-    7: 1,
-    8: 2,
-    9: 4,
-    10: 8,
-    11: 4,
-    12: 8,
-    13: 4,
-    16: 8,
-    17: 8,
-    18: 8,
-}
+    1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4, 16: 8, 17: 8, 18: 8,
+}  # fmt: skip
 _INTEGERS = {1: "B", 3: "H", 4: "I", 5: "I", 8: "H", 9: "I", 10: "I", 13: "I", 16: "Q", 18: "Q"}
 _SIGNATURES = {b"II*\0": "<I", b"MM\0*": ">I", b"II+\0": "<Q", b"MM\0+": ">Q"}
 

@@ -1,5 +1,6 @@
 """The verdict on one image: first what its own bytes show, then what Pillow and OpenCV make of it."""
 
+import re
 from collections.abc import Callable
 
 from dsguard import sniff, text
@@ -26,6 +27,12 @@ _LARGE = 30_000_000
 _MAX_MEMORY = 1_500_000_000
 # These decoders hold several copies of an image.
 _BYTES_A_PIXEL = {"WebP": 16, "AVIF": 12, "GIF": 12, "JPEG 2000": 20}
+# What a reader's library prints only of invalid data, though the other reader may decode it all the same.
+_COMPLAINTS = {
+    "TIFF": "Corrupt JPEG data",
+    # libaom checks that a tile's codes end with its bytes, as AV1 requires. Pillow's dav1d lets most pass.
+    "AVIF": "Failed to decode tile data|Invalid length in read_golomb",
+}
 
 
 def judge(data: bytes, encoding: int, max_pixels: int, *, quick: bool) -> tuple[Header, Finding | None]:
@@ -116,9 +123,10 @@ def _ask_readers(
 ) -> Finding | None:
     pillow, opencv = _try_both(data, name, header, max_pixels)
     outcome = f"; {_outcome(pillow, opencv)}"
+    if name in _COMPLAINTS and (complaint := re.search(_COMPLAINTS[name], pillow.printed + opencv.printed)):
+        rule = UNDECODABLE if pillow.refusal or opencv.refusal else DAMAGED
+        return _damaged(name, DamageError(f"has damaged picture data ({complaint[0]})"), rule, outcome)
     if not pillow.refusal and not opencv.refusal:
-        if name == "TIFF" and "Corrupt JPEG data" in pillow.printed:
-            return _damaged(name, DamageError("holds corrupt JPEG data"), DAMAGED, outcome)
         return _flawed(name, flaw, outcome)
     neither = pillow.refusal and opencv.refusal
     # OpenCV reads only the first frame, and fills in what it cannot decode of a TIFF.

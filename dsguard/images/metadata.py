@@ -36,9 +36,8 @@ def _zero_denominator(main: Directory, others: list[Directory]) -> Flaw | None:
     Loaders read the other directories only to write them again after turning a picture upright.
     """
     for directory in (main, *others) if main.number(_ORIENTATION) > 1 else (main,):
-        for tag in [tag for tag, kind, _, _ in directory.entries.values() if kind in RATIONALS][
-            :_MAX_FRACTIONS
-        ]:
+        fractions = [tag for tag, kind, _, _ in directory.entries.values() if kind in RATIONALS]
+        for tag in fractions[:_MAX_FRACTIONS]:
             parts = directory.numbers(tag)[: 2 * _MAX_FRACTIONS]
             for above, below in zip(parts[::2], parts[1::2], strict=True):
                 if above and not below:

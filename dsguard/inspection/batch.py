@@ -75,17 +75,14 @@ class Inspection:
         return facts
 
     def _inspect(self, usable: Mask) -> None:
-        hashes = {}
+        hashes: dict[str, Digests | None] = dict.fromkeys(self._fields)
         for name, field in self._fields.items():
-            if field.role in (Role.ARRAY, Role.LABEL):
-                hashed = None if self._settings.quick else self._numbers(name, field, usable)
-            else:
-                if field.role is Role.IMAGE:
-                    self._images(name, field, usable)
-                hashed = None
+            if field.role is Role.IMAGE:
+                self._images(name, field, usable)
+            elif field.role in (Role.ARRAY, Role.LABEL) and not self._settings.quick:
+                hashes[name] = self._numbers(name, field, usable)
             if field.pixels is not None:
                 self._raw_geometry(field, usable)
-            hashes[name] = hashed
             pulse.beat()
         if not self._settings.quick:
             self._facts.columns[Fact.FORM], self._facts.forms = forms(self._fields, usable)

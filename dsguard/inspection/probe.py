@@ -11,8 +11,6 @@ from dsguard.model.finding import UNCHECKED, Finding, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import Part
 
-LFS_POINTER = b"version https://git-lfs"
-
 
 @dataclass(frozen=True)
 class Probed:
@@ -58,7 +56,7 @@ def probe(file: str, hints: Hints) -> Probed:
         else:
             message = f"should be {named.title}, but {sniff.describe(head, size)}"
         return stand_in(file, Finding("container-corrupt", "error", message), named)
-    if head.startswith(LFS_POINTER):
+    if sniff.is_lfs_pointer(head):
         return Probed(fault=Finding("container-corrupt", "error", sniff.describe(head, size)))
     return Probed()
 

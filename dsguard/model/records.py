@@ -54,9 +54,10 @@ class Field:
     pixels: PixelOrder | None = None
     # For images: the encoding that each one's name claims (an index into sniff.ENCODINGS, 0 for none).
     claimed: Bytes | None = None
-    # Whether records may go without it, as with nulls in a table. It is then no part of their form.
+    # A record's form lists its fields (see Facts.forms), and records of an odd form are reported.
+    # An optional field is in no form: it is an extra, which ranks last and is not converted if unused.
     optional: bool = False
-    # The same, for a field that a schema promises. It is in every record's form, with a value or not.
+    # A nullable field is in every form, so a null is no fault but a file without the column is.
     nullable: bool = False
 
     def __getitem__(self, rows: slice | Indices | Mask) -> "Field":

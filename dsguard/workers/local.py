@@ -5,6 +5,7 @@ pulse at one record. The pools of joblib and multiprocessing cannot serve: one d
 tasks, and a daemonic host such as a Celery worker may not start them at all.
 """
 
+import fcntl
 import mmap
 import os
 import select
@@ -15,7 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -31,6 +32,8 @@ ENVIRONMENT = {
     # The pool supplies the parallelism.
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
+    # Some damage shows only in what OpenCV prints.
+    "OPENCV_LOG_LEVEL": "WARNING",
     # Let glibc reuse a batch's memory for the next batch, and not fault in fresh pages each time.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
@@ -43,10 +46,13 @@ class _Worker:
         # The host may have set a default time-out.
         self.socket.setblocking(True)
         theirs.setblocking(True)
-        with theirs, tempfile.TemporaryFile() as file:
+        with theirs, tempfile.TemporaryFile() as file, ExitStack() as copies:
             file.truncate(pulse.SIZE)
             self._pulse = memoryview(mmap.mmap(file.fileno(), pulse.SIZE)).cast("q")
-            descriptors = theirs.fileno(), file.fileno()
+            # In a daemon that has closed its standard streams, these could have the numbers of the worker's.
+            descriptors = [fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, 3) for each in (theirs, file)]
+            for descriptor in descriptors:
+                copies.callback(os.close, descriptor)
             # -P and the filter keep the working folder, which may be a dataset, off the import path.
             search = [entry for entry in sys.path if entry and isinstance(entry, str)]
             self._process = subprocess.Popen(

@@ -25,6 +25,7 @@ def test_exit_codes(cli, tmp_path):
         "scan .",
         "scan . --batch-size x",
         "scan . --nonsense",
+        "trace a.h5 x",
         "scan ''",
         "verify .",
         "shard nowhere",
@@ -81,6 +82,16 @@ def test_a_closed_pipe_keeps_the_exit_code(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize(
+    "program", [["-m", "dsguard", "scan", "."], ["-c", "import dsguard; dsguard.check('.')"]]
+)
+def test_closed_standard_streams_do_no_harm(tmp_path, program):
+    image_folder(tmp_path, 2)
+    subprocess.run(
+        ["sh", "-c", '"$@" <&- >&- 2>&-', "sh", sys.executable, *program], cwd=tmp_path, check=True
+    )
 
 
 @pytest.mark.parametrize("command", ["scan", "shard", "verify", "trace", "fix", "explain"])

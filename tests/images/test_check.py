@@ -73,6 +73,12 @@ def test_an_avif_over_pillows_own_limit_is_not_called_damaged(monkeypatch):
     assert verdict(KINDS["AVIF"]) in (None, ("image-undecodable", "warning", "pillow-refuses"))
 
 
+def test_zeroed_avif_data_is_an_error_though_pillow_decodes_it():
+    data = saved(photo(0, 96, 96), "AVIF", quality=90, speed=10)
+    harmed = data[:-300] + bytes(200) + data[-100:]
+    assert verdict(harmed) == ("image-undecodable", "error", "bad-data")
+
+
 def test_a_huge_image_is_judged_from_its_header():
     assert "1.2 GB" in finding(png(20_000, 20_000, b"never inflated", bits=1)).message
 

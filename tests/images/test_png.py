@@ -21,6 +21,12 @@ def test_a_bad_checksum_is_an_error_though_pillow_passes_it():
     assert "OpenCV fails on it, though Pillow decodes it" in finding(flipped(P, -13)).message
 
 
+def test_frame_data_cannot_stand_in_for_the_picture():
+    header = png(4, 4, b"")[:33]
+    data = header + chunk(b"fdAT", bytes(4) + zlib.compress(ROWS)) + chunk(b"IEND", b"")
+    assert "belongs to no frame" in finding(data).message
+
+
 def test_a_missing_end_chunk_warns_and_names_the_reader():
     assert verdict(P[:-12]) == ("image-undecodable", "warning", "no-iend")
     assert "OpenCV fails" in finding(P[:-12]).message

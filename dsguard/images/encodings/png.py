@@ -136,6 +136,8 @@ def _note_animation(kind: bytes, body: memoryview, frames: list[_Frame]) -> int:
     if kind == b"acTL":
         return int.from_bytes(body[:4])
     if kind == b"fdAT":
+        if len(frames) == 1:
+            raise DamageError("has frame data that belongs to no frame")
         frames[-1].pieces.append(body[4:])
     elif frames[0].pieces:
         frame = _Frame(int.from_bytes(body[8:12]), int.from_bytes(body[4:8]))

@@ -5,15 +5,8 @@ import operator
 from dsguard.images.directories import Directory, chain
 from dsguard.images.terms import DamageError, Header, Inspection, limit_frames, require
 
-_WIDTH, _HEIGHT, _BITS, _COMPRESSION, _PHOTOMETRIC, _SAMPLES, _SAMPLE_FORMAT = (
-    256,
-    257,
-    258,
-    259,
-    262,
-    277,
-    339,
-)
+_WIDTH, _HEIGHT, _BITS, _COMPRESSION = 256, 257, 258, 259
+_PHOTOMETRIC, _SAMPLES, _SAMPLE_FORMAT = 262, 277, 339
 # Tags that give the offsets of picture data, with those that give the sizes.
 _PIECES = {273: 279, 324: 325}
 # Tags that point to further directories: reduced images, EXIF and GPS.
@@ -29,11 +22,8 @@ def header(data: bytes) -> Header:
     height, width = page.number(_HEIGHT), page.number(_WIDTH)
     if not height or not width:
         raise DamageError("does not give its size")
-    channels, bits, compression = (
-        page.number(_SAMPLES, 1),
-        page.number(_BITS, 1),
-        page.number(_COMPRESSION, 1),
-    )
+    channels, bits = page.number(_SAMPLES, 1), page.number(_BITS, 1)
+    compression = page.number(_COMPRESSION, 1)
     variant = ""
     if compression not in _USUAL_COMPRESSIONS:
         variant = f"compression {compression}"
