@@ -111,7 +111,6 @@ class RemoteFile(File):
         self.size = int(details["size"])
 
     def _fetch(self, start: int, stop: int) -> bytes:
-        data: bytes
         with _failing(self.path):
             if self._object is None:
                 data = self._system(self.path).cat_file(self.path, start=start, end=stop, **self._condition)
@@ -121,7 +120,7 @@ class RemoteFile(File):
         if len(data) != stop - start:
             raise StorageError(f"{self.path}: asked for {stop - start:,} bytes and got {len(data):,}")
         pulse.beat()
-        return data
+        return bytes(data)
 
     def _read_into(self, offset: int, target: memoryview) -> None:
         def fill(start: int) -> None:

@@ -31,6 +31,7 @@ def test_sizes(value, nbytes):
         ({"batch_size": True}, "whole number"),
         ({"batch_size": "1e999999999"}, "below 2"),
         ({"batch_size": "nan"}, "whole number"),
+        ({"world_size": 1e9}, "at most 1,000,000"),
         ({"memory": "lots"}, "512MB"),
         ({"bach_size": 2}, "did you mean batch_size"),
         ({"framework": "pytorch"}, "--for 'pytorch': did you mean torch"),
