@@ -80,9 +80,12 @@ class _Worker:
         self._silence = self._silence + elapsed if beats == self._beats else 0.0
         return self._silence
 
+    def kill(self) -> None:
+        self._process.kill()
+
     def stop(self) -> int:
         with self._process, self.socket:
-            self._process.kill()
+            self.kill()
         return self._process.returncode
 
     def bury(self, timeout: float | None = None) -> Lost:
@@ -135,10 +138,7 @@ class LocalPool(Pool):
         patience: float = 1,
         most: int | None = None,
     ) -> Iterator[tuple[int, Result | Lost]]:
-        waiting: Iterator[tuple[int, Task]] = enumerate(tasks)
-        first_two = list(islice(waiting, 2))
-        limit = min(self.size, most or self.size) if len(first_two) > 1 else 1
-        waiting = chain(first_two, waiting)
+        waiting, limit = self._start_for(enumerate(tasks), most)
         upcoming = next(waiting, None)
         finished: list[tuple[int, Result | Lost]] = []
         try:
@@ -154,6 +154,16 @@ class LocalPool(Pool):
         finally:
             while self._busy:
                 self._busy.pop().stop()
+
+    def _start_for(self, tasks: Iterator[Task], most: int | None) -> tuple[Iterator[Task], int]:
+        """Start the workers that these tasks need. Return the same tasks, and how many may run at once."""
+        first = list(islice(tasks, 2))
+        # A single task need not wait for the count of CPUs.
+        limit = min(self.size, most or self.size) if len(first) > 1 else 1
+        first += islice(tasks, max(limit - 2, 0))
+        # All at once, since handing over a large task waits until its worker has started.
+        self.warm_up((), workers=min(limit, len(first)))
+        return chain(iter(first), tasks), limit
 
     def _collect(self, timeout: float) -> list[tuple[int, Any]]:
         started = time.monotonic()
@@ -182,6 +192,9 @@ class LocalPool(Pool):
         return finished
 
     def close(self) -> None:
+        # Each takes a while to give back its memory, so all are told before any is waited for.
+        for worker in self._busy + self._idle:
+            worker.kill()
         for workers in self._busy, self._idle:
             while workers:
                 workers.pop().stop()
