@@ -1,7 +1,5 @@
 """What some bytes really are, judged by how they begin."""
 
-import html
-import os
 import re
 from typing import NamedTuple
 
@@ -102,6 +100,8 @@ def encodings_of(blobs: Blobs) -> Bytes:
     jpeg = (first >> 8 == 0xFFD8FF) & (sizes >= 3)
     png = (first == 0x89504E47) & (second == 0x0D0A1A0A) & (sizes >= 8)
     encodings[rows[jpeg]], encodings[rows[png]] = JPEG, PNG
+    if encodings.all():
+        return encodings
     maybe = second == int.from_bytes(b"ftyp")
     for mask, openings in _OPENINGS.items():
         maybe |= np.isin(first & mask, [int.from_bytes(opening.ljust(4, b"\0")) for opening in openings])
@@ -118,7 +118,7 @@ def _word_at(blobs: Blobs, offset: int) -> np.ndarray:
 
 def encoding_named(name: str) -> int:
     """The encoding that a file name's suffix promises, or 0."""
-    return _BY_SUFFIX.get(os.path.splitext("_" + name)[1].lower(), 0)
+    return _BY_SUFFIX.get(name[name.rfind(".") :].lower(), 0)
 
 
 def suffix_of(encoding: int) -> str:
@@ -126,10 +126,14 @@ def suffix_of(encoding: int) -> str:
     return _KINDS[encoding - 1].suffixes.split()[0] if encoding else ""
 
 
+def is_lfs_pointer(head: bytes) -> bool:
+    return re.match(_LFS_POINTER, head) is not None
+
+
 def is_placeholder(head: bytes | memoryview) -> bool:
     """Whether a failed download or checkout left this where the data should be."""
     start = bytes(head[:_LOOKED_AT])
-    return not start.strip(b"\0") or any(re.match(pattern, start) for pattern in (_LFS_POINTER, _WEB_PAGE))
+    return not start.strip(b"\0") or is_lfs_pointer(start) or re.match(_WEB_PAGE, start) is not None
 
 
 def describe(head: bytes | memoryview, size: int) -> str:
@@ -142,7 +146,7 @@ def describe(head: bytes | memoryview, size: int) -> str:
         if zeros >= size:
             return f"holds only zeros ({text.size(size)})"
         return f"begins with {'at least ' if zeros == len(head) else ''}{text.size(zeros)} of zeros"
-    if re.match(_LFS_POINTER, start):
+    if is_lfs_pointer(start):
         return _describe_pointer(start)
     if re.match(_WEB_PAGE, start):
         title = re.search(rb"(?is)<title[^>]*>([^<]*[^<\s])", start)
@@ -169,5 +173,7 @@ def _describe_unknown(start: bytes, size: int) -> str:
 
 
 def _quote(raw: bytes) -> str:
+    import html
+
     words = " ".join(html.unescape(raw.decode("utf-8-sig", "replace")).split())
     return f'"{text.printable(words[:_QUOTED])}{"..." if len(words) > _QUOTED else ""}"'

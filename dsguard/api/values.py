@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable
 from decimal import Decimal, InvalidOperation
-from difflib import get_close_matches
 from typing import Any
 
 LARGEST = 2**63 - 1
@@ -21,11 +20,13 @@ def _number(value: Any, expected: str) -> Decimal:
     return number
 
 
-def whole(least: int) -> Callable[[Any], int]:
+def whole(least: int, most: int = LARGEST) -> Callable[[Any], int]:
     def read(value: Any) -> int:
         number = _number(value, "a whole number such as 256, 2e9 or 2_000_000")
         if number != number.to_integral_value() or number < least:
             raise ValueError(f"expected a whole number of at least {least}")
+        if number > most:
+            raise ValueError(f"expected at most {most:,}")
         return int(number)
 
     return read
@@ -88,5 +89,7 @@ def one_of(choices: Callable[[], Collection[str]]) -> Callable[[Any], str]:
 
 
 def suggestion(given: str, choices: Collection[str]) -> str:
+    from difflib import get_close_matches
+
     close = get_close_matches(given, choices, 1)
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(sorted(choices))}"

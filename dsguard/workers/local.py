@@ -5,22 +5,25 @@ pulse at one record. The pools of joblib and multiprocessing cannot serve: one d
 tasks, and a daemonic host such as a Celery worker may not start them at all.
 """
 
+import fcntl
 import mmap
 import os
+import select
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from itertools import chain, islice
-from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
 from dsguard import pulse
 from dsguard.errors import DsguardError
+from dsguard.workers import channel
 from dsguard.workers.base import Lost, Pool, Result, Task
 
 POLL_SECONDS = 0.5
@@ -29,6 +32,8 @@ ENVIRONMENT = {
     # The pool supplies the parallelism.
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
+    # Some damage shows only in what OpenCV prints.
+    "OPENCV_LOG_LEVEL": "WARNING",
     # Let glibc reuse a batch's memory for the next batch, and not fault in fresh pages each time.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
@@ -37,12 +42,17 @@ ENVIRONMENT = {
 
 class _Worker:
     def __init__(self, folder: str | None, modules: Sequence[str] = ()) -> None:
-        self.connection: Connection[Any, Any]
-        self.connection, theirs = Pipe()
-        with theirs, tempfile.TemporaryFile() as file:
+        self.socket, theirs = socket.socketpair()
+        # The host may have set a default time-out.
+        self.socket.setblocking(True)
+        theirs.setblocking(True)
+        with theirs, tempfile.TemporaryFile() as file, ExitStack() as copies:
             file.truncate(pulse.SIZE)
             self._pulse = memoryview(mmap.mmap(file.fileno(), pulse.SIZE)).cast("q")
-            descriptors = theirs.fileno(), file.fileno()
+            # In a daemon that has closed its standard streams, these could have the numbers of the worker's.
+            descriptors = [fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, 3) for each in (theirs, file)]
+            for descriptor in descriptors:
+                copies.callback(os.close, descriptor)
             # -P and the filter keep the working folder, which may be a dataset, off the import path.
             search = [entry for entry in sys.path if entry and isinstance(entry, str)]
             self._process = subprocess.Popen(
@@ -63,16 +73,19 @@ class _Worker:
         self._pulse[pulse.RECORD] = pulse.NO_RECORD
         # If it has died, the next read says so.
         with suppress(ConnectionError):
-            self.connection.send((function, task))
+            channel.send(self.socket.fileno(), (function, task))
 
     def silent_for(self, elapsed: float) -> float:
         beats, self._beats = self._beats, self._pulse[pulse.BEATS]
         self._silence = self._silence + elapsed if beats == self._beats else 0.0
         return self._silence
 
+    def kill(self) -> None:
+        self._process.kill()
+
     def stop(self) -> int:
-        with self._process, self.connection:
-            self._process.kill()
+        with self._process, self.socket:
+            self.kill()
         return self._process.returncode
 
     def bury(self, timeout: float | None = None) -> Lost:
@@ -125,10 +138,7 @@ class LocalPool(Pool):
         patience: float = 1,
         most: int | None = None,
     ) -> Iterator[tuple[int, Result | Lost]]:
-        waiting: Iterator[tuple[int, Task]] = enumerate(tasks)
-        first_two = list(islice(waiting, 2))
-        limit = min(self.size, most or self.size) if len(first_two) > 1 else 1
-        waiting = chain(first_two, waiting)
+        waiting, limit = self._start_for(enumerate(tasks), most)
         upcoming = next(waiting, None)
         finished: list[tuple[int, Result | Lost]] = []
         try:
@@ -145,18 +155,31 @@ class LocalPool(Pool):
             while self._busy:
                 self._busy.pop().stop()
 
+    def _start_for(self, tasks: Iterator[Task], most: int | None) -> tuple[Iterator[Task], int]:
+        """Start the workers that these tasks need. Return the same tasks, and how many may run at once."""
+        first = list(islice(tasks, 2))
+        # A single task need not wait for the count of CPUs.
+        limit = min(self.size, most or self.size) if len(first) > 1 else 1
+        first += islice(tasks, max(limit - 2, 0))
+        # All at once, since handing over a large task waits until its worker has started.
+        self.warm_up((), workers=min(limit, len(first)))
+        return chain(iter(first), tasks), limit
+
     def _collect(self, timeout: float) -> list[tuple[int, Any]]:
         started = time.monotonic()
-        ready = wait([worker.connection for worker in self._busy], POLL_SECONDS)
+        poll = select.poll()
+        for worker in self._busy:
+            poll.register(worker.socket, select.POLLIN)
+        ready = dict(poll.poll(1000 * POLL_SECONDS))
         # Time that this process spent suspended is nobody's hang.
         elapsed = min(time.monotonic() - started, 2 * POLL_SECONDS)
         finished = []
         for worker in list(self._busy):
-            if worker.connection in ready:
+            if worker.socket.fileno() in ready:
                 try:
-                    result = worker.connection.recv()
+                    result = channel.receive(worker.socket.fileno())
                     self._idle.append(worker)
-                except (EOFError, OSError):
+                except EOFError:
                     result = worker.bury()
             elif worker.silent_for(elapsed) > timeout:
                 result = worker.bury(timeout)
@@ -169,6 +192,9 @@ class LocalPool(Pool):
         return finished
 
     def close(self) -> None:
+        # Each takes a while to give back its memory, so all are told before any is waited for.
+        for worker in self._busy + self._idle:
+            worker.kill()
         for workers in self._busy, self._idle:
             while workers:
                 workers.pop().stop()

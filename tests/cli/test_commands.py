@@ -25,6 +25,7 @@ def test_exit_codes(cli, tmp_path):
         "scan .",
         "scan . --batch-size x",
         "scan . --nonsense",
+        "trace a.h5 x",
         "scan ''",
         "verify .",
         "shard nowhere",
@@ -83,11 +84,28 @@ def test_a_closed_pipe_keeps_the_exit_code(tmp_path):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+@pytest.mark.parametrize(
+    "program", [["-m", "dsguard", "scan", "."], ["-c", "import dsguard; dsguard.check('.')"]]
+)
+def test_closed_standard_streams_do_no_harm(tmp_path, program):
+    image_folder(tmp_path, 2)
+    subprocess.run(
+        ["sh", "-c", '"$@" <&- >&- 2>&-', "sh", sys.executable, *program], cwd=tmp_path, check=True
+    )
+
+
 @pytest.mark.parametrize("command", ["scan", "shard", "verify", "trace", "fix", "explain"])
 def test_help_has_examples_and_loads_nothing_heavy(cli, command):
     run = cli(command, "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert f"dsguard {command} " in run.stdout.split("Example")[1]
     assert "numpy" not in run.stderr
+
+
+def test_a_small_scan_loads_no_library_that_it_does_not_need(cli, tmp_path):
+    image_folder(tmp_path / "photos", 2)
+    run = cli("scan", "photos", "--exclude", "*.tmp", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert loaded & {"numpy", "pydantic", "multiprocessing", "h5py", "PIL", "rich"} == {"numpy"}
 
 
 def test_version_and_completion(cli):
