@@ -11,6 +11,7 @@ from dsguard.model.report import Report
 from dsguard.scanning import audit
 from dsguard.scanning.discover import Discovery, discover
 from dsguard.scanning.gather import gather
+from dsguard.scanning.resplit import unname_wholes
 from dsguard.scanning.session import Session
 
 QUICK_NOTE = "Quick scan: only headers, sizes and indexes were read. Damage inside a record goes unseen."
@@ -19,7 +20,8 @@ QUICK_NOTE = "Quick scan: only headers, sizes and indexes were read. Damage insi
 def run_scan(paths: Sequence[str], session: Session) -> Report:
     options = session.options
     found = discover(paths, session)
-    cached = gather(found, "quick" if options.quick else "full", session)
+    cached = gather(found, "quick" if options.quick else "full", session, find_folds=True)
+    unname_wholes(found.datasets)
     findings = [*found.findings, *rules.judge(found.datasets, options)]
     seen = {(finding.rule, finding.file) for finding in findings if finding.record is None}
     findings += [finding for finding in _audit(found, session) if (finding.rule, finding.file) not in seen]

@@ -11,12 +11,13 @@ from dsguard.model.finding import unchecked
 from dsguard.model.parts import Part
 from dsguard.scanning.discover import Discovery
 from dsguard.scanning.readings import LooseReading, Reading, SpanReading
+from dsguard.scanning.resplit import folds_apart
 from dsguard.scanning.session import Session
 from dsguard.scanning.spans import Work, run_spans
 from dsguard.scanning.survey import stamps_of
 
 
-def gather(found: Discovery, depth: Depth, session: Session) -> int:
+def gather(found: Discovery, depth: Depth, session: Session, *, find_folds: bool = False) -> int:
     """Fill in the datasets' facts. Returns how many records came from the cache."""
     readings = [
         [_reading(part, found, depth, session) for part in dataset.parts] for dataset in found.datasets
@@ -35,8 +36,15 @@ def gather(found: Discovery, depth: Depth, session: Session) -> int:
             reading.accept(index, facts)
             advance(works[position].span.nbytes)
     changed = changed_files(found)
-    for dataset, each in zip(found.datasets, readings, strict=True):
-        _merge(dataset, [reading.finish() for reading in each], changed)
+    read = {
+        dataset: [reading.finish() for reading in each]
+        for dataset, each in zip(found.datasets, readings, strict=True)
+    }
+    if find_folds:
+        read = folds_apart(read)
+        found.datasets = list(read)
+    for dataset, finished in read.items():
+        _merge(dataset, finished, changed)
     return sum(reading.cached for each in readings for reading in each)
 
 

@@ -48,7 +48,7 @@ def group(parts: Sequence[Part]) -> Iterator[Siblings]:
     numbered: dict[tuple[Series, str | None], list[tuple[str, Part]]] = defaultdict(list)
     for part in parts:
         folder, name = os.path.split(part.path)
-        if match := next(filter(None, (pattern.fullmatch(name) for pattern in _NUMBERED)), None):
+        if match := _numbered(name):
             series = Series(folder, match["head"], match["of"], match["tail"])
             numbered[series, split_in(name)].append((match["number"], part))
         else:
@@ -64,6 +64,15 @@ def group(parts: Sequence[Part]) -> Iterator[Siblings]:
         for alike in _by_content([part for _, part in sorted(members, key=lambda member: int(member[0]))]):
             yield Siblings(series.pattern if len(alike) > 1 else alike[0].path, alike, gaps)
             gaps = []
+
+
+def _numbered(name: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.fullmatch(name) for pattern in _NUMBERED)), None)
+
+
+def number_in(path: str) -> int | None:
+    match = _numbered(os.path.basename(path))
+    return int(match["number"]) if match else None
 
 
 def _is_run(series: Series, digits: list[str]) -> bool:
