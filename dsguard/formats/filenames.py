@@ -1,5 +1,6 @@
 """What the name of a file or folder among images says about it."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -47,6 +48,11 @@ _VIEWS = _set(
     "rgb color depth disparity input inputs output outputs source lq hq lr hr low high blur blurred sharp "
     "noisy clean hazy clear left right"
 )
+
+
+def as_path(written: str) -> str:
+    """The file that a name from a list or an archive stands for, also where the locale is not UTF-8."""
+    return written if written.isascii() else os.fsdecode(written.encode("utf-8", "surrogateescape"))
 
 
 def words(name: str) -> list[str]:

@@ -9,11 +9,21 @@ from dsguard import text
 from dsguard.errors import RefusedError
 from dsguard.formats.base import Block, Schema
 from dsguard.formats.carried import Carried, carried, values_of
-from dsguard.model.columns import Array, Blobs, Columns
+from dsguard.model.columns import Array, Blobs, Columns, Indices, Mask
 from dsguard.model.records import PixelOrder, Role
 
 ELSEWHERE = "convert to hdf5, webdataset or parquet instead"
 _CHANNEL_COUNTS = (1, 3, 4)
+
+
+@dataclass(frozen=True)
+class _Keyed(Blobs):
+    """Values with their records' keys, so that a refusal can name one."""
+
+    keys: Blobs | None = None
+
+    def __getitem__(self, rows: slice | Indices | Mask) -> "_Keyed":
+        return _Keyed(self.buffer, self.starts[rows], self.sizes[rows], self.keys and self.keys[rows])
 
 
 @dataclass(frozen=True)
@@ -37,8 +47,9 @@ class Labelled:
     def values(self, field: Carried, block: Block) -> Blobs:
         values = values_of(block.columns[field.name])
         if not values.present.all():
-            raise RefusedError(f"some records have no {field.name}, and {self.holder} needs one; {ELSEWHERE}")
-        return values
+            record = _named(block.keys, int(values.present.argmin()))
+            raise RefusedError(f"{record} has no {field.name}, and {self.holder} needs one; {ELSEWHERE}")
+        return _Keyed(values.buffer, values.starts, values.sizes, block.keys)
 
     def cast(self, field: Carried, values: Blobs, dtype: str) -> Blobs:
         """The numbers in another type, if they come back from it bit for bit."""
@@ -50,9 +61,13 @@ class Labelled:
             held = given.astype(dtype)
             changed = held.astype(field.dtype).view(f"V{given.itemsize}") != given.view(f"V{given.itemsize}")
         if (changed := changed | (held != given) & ~np.isnan(held)).any():
+            first = int(changed.argmax())
+            row = int(np.searchsorted(np.cumsum(values.sizes), first * given.itemsize, side="right"))
+            record = _named(values.keys if isinstance(values, _Keyed) else None, row)
+            way_out = "pass --drop non-finite, or " if np.isnan(given[first]) else ""
             raise RefusedError(
-                f"{field.name} has the value {given[changed][0]}, which {self.holder} "
-                f"cannot hold exactly as {dtype}; {ELSEWHERE}"
+                f"in {record}, {field.name} has the value {given[first]}, which {self.holder} "
+                f"cannot hold exactly as {dtype}; {way_out}{ELSEWHERE}"
             )
         return _retyped(held, values, given.itemsize)
 
@@ -74,6 +89,10 @@ class Labelled:
             return self.pixels if len(shape) == 3 else None
         first = shape[0] in _CHANNEL_COUNTS
         return PixelOrder(channels_first=first) if first or shape[2] in _CHANNEL_COUNTS else None
+
+
+def _named(keys: Blobs | None, row: int) -> str:
+    return f"the record {key}" if keys and (key := keys.text(row)) else "a record"
 
 
 def uncast(field: Carried, values: Blobs, dtype: str) -> Blobs:

@@ -1,18 +1,21 @@
 """Records that are whole files: what folders, lists and archives of images share."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import sys
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from dsguard import sniff, storage
 from dsguard.errors import MissingFileError, StorageError
-from dsguard.model.columns import Blobs, Bytes, Columns, Indices
+from dsguard.formats.filenames import as_path
+from dsguard.model.columns import Array, Blobs, Bytes, Columns, Indices
 from dsguard.model.finding import Finding, unchecked
-from dsguard.model.parts import Part, Span
+from dsguard.model.parts import Loose, Part, Span
 from dsguard.model.records import Batch, Content, Field, Role
 
 # The stored columns of an image tree: each file's bytes, and its class number if it has one.
@@ -22,6 +25,7 @@ LABEL = "label"
 QUICK_BYTES = 64 << 10
 # Sizes are not known before reading, so spans count on a typical photo.
 TYPICAL_BYTES = 100_000
+_UNICODE_FORMS: tuple[Literal["NFC", "NFD"], ...] = "NFC", "NFD"
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,20 @@ class Archived:
     """The layout of an image folder inside an archive, whose keys are whole member names."""
 
     folder: str
+    names: Blobs
+    # The archive's members that are no images. Only its first part has them.
+    others: Blobs | None = field(default=None, kw_only=True)
+
+
+def files_in(root: str, names: Iterable[str], labels: Array | None = None) -> Loose:
+    return Loose(root, Blobs.of(map(os.fsencode, names)), labels)
+
+
+def paths(root: str, names: Blobs) -> list[str]:
+    """Where the files of a `Loose` are. An empty name stays empty."""
+    prefix, encoding = os.path.join(root, ""), sys.getfilesystemencoding()
+    decoded = (str(name, encoding, "surrogateescape") for name in names)
+    return [name if name[:1] in "/" or "://" in name else prefix + name for name in decoded]
 
 
 def pick(
@@ -54,9 +72,9 @@ def pick(
 
 def read(span: Span, quick: bool) -> Iterator[Batch]:
     picked: Picked = span.where
-    paths = [name and os.path.join(picked.root, name) for name in picked.names.texts()]
+    files = paths(picked.root, picked.names)
     first = 0
-    for store, members in groupby(paths, storage.store):
+    for store, members in groupby(files, storage.store):
         for loaded in store.read_files(list(members), QUICK_BYTES if quick else None):
             rows = slice(first, first + len(loaded.blobs))
             yield Batch(
@@ -66,7 +84,7 @@ def read(span: Span, quick: bool) -> Iterator[Batch]:
                 sizes=loaded.sizes,
                 lost=~loaded.blobs.present,
                 findings=[
-                    _unread(paths[first + row], row, error, picked.advice)
+                    _unread(files[first + row], row, error, picked.advice)
                     for row, error in loaded.errors.items()
                 ],
             )
@@ -77,10 +95,23 @@ def _unread(path: str, record: int, error: StorageError, advice: str | None) -> 
     if not path:
         return Finding("file-missing", "error", "names no file", record=record)
     if isinstance(error, MissingFileError):
-        message = "is a link to nothing" if os.path.islink(path) else "is not there"
-        return Finding("file-missing", "error", message, file=path, record=record, fix=advice)
+        return Finding("file-missing", "error", _absence(path), file=path, record=record, fix=advice)
     reason = str(error).removeprefix(f"{path}: ")
     return replace(unchecked(f"could not be read: {reason}", record=record), file=path)
+
+
+def _absence(path: str) -> str:
+    """Lists from macOS and Windows work there with spellings that name no file on Linux."""
+    if os.path.islink(path):
+        return "is a link to nothing"
+    stem, suffix = os.path.splitext(path)
+    spellings = dict.fromkeys((stem + suffix.lower(), stem + suffix.upper()), "its suffix in another case")
+    for form in () if path.isascii() else _UNICODE_FORMS:
+        spellings[as_path(unicodedata.normalize(form, path))] = f"its accents in Unicode's form {form}"
+    for other, difference in spellings.items():
+        if other != path and os.path.isfile(other):
+            return f"is not there under this spelling: the file has {difference}"
+    return "is not there"
 
 
 def claims(names: Blobs) -> Bytes:

@@ -52,7 +52,8 @@ class ImageSet:
     @property
     def immovable(self) -> str | None:
         reason = (
-            "holds halves of pairs, which sharding would mix up; shard each folder by itself with one seed"
+            "holds halves of pairs, which sharding would mix up; "
+            "shard each folder by itself (unpacked, if in an archive) with one seed"
         )
         return reason if self.is_half else None
 
@@ -322,9 +323,6 @@ def _owner(path: str, owners: dict[str, ImageSet]) -> ImageSet | None:
 
 def _is_annotation(path: str, image_stems: set[str]) -> bool:
     stem = filenames.stem(path)
-    # The second form is for "a.jpg.json" and "a_keypoints.txt".
-    return (
-        stem in image_stems
-        or re.sub(r"[-_.][^-_.]*$", "", stem) in image_stems
-        or (filenames.describes_data(path))
-    )
+    # For "a.jpg.json" and "a_keypoints.txt".
+    shortened = re.sub(r"[-_.][^-_.]*$", "", stem)
+    return stem in image_stems or shortened in image_stems or filenames.describes_data(path)

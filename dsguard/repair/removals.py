@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dsguard import sniff
-from dsguard.formats import filenames
+from dsguard.formats import filenames, loose
 from dsguard.formats.list.survey import Layout
 from dsguard.model.dataset import Dataset
 from dsguard.model.finding import Finding
@@ -82,7 +82,7 @@ class _Finder:
                 bad[index][record].append(finding)
         for index, part in enumerate(dataset.parts):
             if part.loose is not None:
-                paths = (os.path.join(part.loose.root, name) for name in part.loose.names.texts())
+                paths = loose.paths(part.loose.root, part.loose.names)
                 yield _Records(part, list(map(self._bounds.located, paths)), dict(bad[index]))
 
     def find(self) -> Removals:
@@ -174,9 +174,9 @@ class _Finder:
 
     def _strays(self, folders: tuple[str, ...]) -> None:
         named = {path for records in self._sets for path in records.paths}
-        loose = {None, *(d.path for d in self._report.datasets if d.parts[0].loose is not None)}
+        of_files = {None, *(d.path for d in self._report.datasets if d.parts[0].loose is not None)}
         for finding in self._report.findings:
-            if finding.cause in STRAY_CAUSES and finding.file and finding.dataset in loose:
+            if finding.cause in STRAY_CAUSES and finding.file and finding.dataset in of_files:
                 path = self._bounds.located(finding.file)
                 if path not in named and not path.startswith(folders) and not self._bounds.objection(path):
                     self._found.moves.setdefault(path, f"{finding.rule}: {finding.message}")

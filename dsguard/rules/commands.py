@@ -3,10 +3,12 @@
 import os
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 from dsguard.model.dataset import Dataset
 from dsguard.model.finding import Severity
 from dsguard.model.options import PILLOW_MAX_PIXELS, Options
+from dsguard.model.splits import is_split_name
 from dsguard.model.traits import PAIRED_IN
 from dsguard.text import as_argument, command
 
@@ -27,7 +29,12 @@ class Fault:
     options: Options
 
     def shard(self, *words: object) -> str:
-        output = ("-o", _output(self._sources[0])) if len(self._sources) > 1 else ()
+        fold = (self.dataset.split or "").rpartition("-")[0]
+        name = f"{fold}-no-leaks".lstrip("-") if self.rule == "split-leak" else None
+        # By default, the copy of data/train would lie in data as one more split.
+        parent, last = os.path.split(self._sources[0])
+        needs_output = len(self._sources) > 1 or (parent not in ("", ".") and is_split_name(last))
+        output = ("-o", _output(self._sources, name)) if needs_output else ()
         return command(["dsguard", "shard", *self._sources, *output, *words, *self._reading()])
 
     def fix(self) -> str:
@@ -68,9 +75,22 @@ class Fault:
         return [word for pair in pairs if pair[1] is not None for word in pair]
 
 
-def _output(source: str) -> str:
-    folder, name = os.path.split(source.rstrip("/"))
-    return os.path.join(folder, (_SHARD_NUMBER.sub("", name.split(".")[0]) or "data") + ".shards")
+def common_folder(paths: list[str]) -> str:
+    """Unlike os.path.commonpath, this takes URLs, and relative paths beside absolute ones."""
+    levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
+    return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+
+
+def _output(sources: list[str], name: str | None) -> str:
+    """A place beside the sources' folder. Inside it, the next scan would find the copy too."""
+    name = name or _SHARD_NUMBER.sub("", os.path.basename(sources[0]).split(".")[0]) or "data"
+    folder = common_folder(sources)
+    if is_split_name(os.path.basename(folder)) and os.path.dirname(folder):
+        folder, split = os.path.split(folder)
+        name = name if split in name else f"{split}-{name}"
+    # Beside the working folder, a bucket or a mount such as /data there may be no room.
+    is_top = os.path.basename(folder) in ("", ".", "..") or os.path.dirname(folder).endswith((":", "/"))
+    return (os.path.join(folder, name) if is_top else f"{folder.removesuffix('.shards')}-{name}") + ".shards"
 
 
 def remove_records(fault: Fault) -> str | None:

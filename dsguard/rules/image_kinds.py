@@ -26,11 +26,8 @@ def _weigh_real_format(scene: Scene, finding: Finding) -> Finding:
 
 def _weigh_pixels(scene: Scene, finding: Finding) -> Finding:
     """The default limit is Pillow's. One that the user gives holds for every framework."""
-    limit, heights, widths = (
-        scene.framework.max_pixels,
-        scene.facts.get(Fact.HEIGHT),
-        scene.facts.get(Fact.WIDTH),
-    )
+    limit = scene.framework.max_pixels
+    heights, widths = scene.facts.get(Fact.HEIGHT), scene.facts.get(Fact.WIDTH)
     if limit is None or scene.options.max_pixels != PILLOW_MAX_PIXELS:
         return finding
     if finding.record is None or heights is None or widths is None:

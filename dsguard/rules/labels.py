@@ -155,12 +155,13 @@ LABEL_RANGE = Rule(
     summary="Class labels that are negative, fractional, one-based, too large, or inexact as float32",
     finds="With `--num-classes`, every label that is not one of 0 to N - 1. Without it, labels that break "
     "an evident numbering, a numbering that starts at 1, and integers from 2^24 on, which float32 rounds. "
+    "A word in place of a class number is always an error. "
     "Labels that are mostly fractions are regression targets, and are left alone.",
     hurts="The loss uses the label as an index. PyTorch stops with a device-side assert. Caffe does not "
     "check, and reads and writes outside the array.",
     fix="Subtract 1 from one-based labels, or correct the class count. `dsguard shard SRC --drop-bad "
-    "--num-classes N` "
-    'leaves out records with stray labels. Where -1 or 255 means "ignore", use `--ignore label-range`.',
+    '--num-classes N` leaves out records with stray labels. Where -1 or 255 means "ignore", use '
+    "`--ignore label-range`.",
     severity="Error with `--num-classes`, otherwise a warning.",
     check=_check,
     remedy=_remedy,

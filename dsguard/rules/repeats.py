@@ -9,12 +9,14 @@ from itertools import permutations, product
 import numpy as np
 
 from dsguard.model.columns import Array, Indices
+from dsguard.model.dataset import Dataset
 from dsguard.model.facts import Fact
 from dsguard.model.finding import Finding, Severity
+from dsguard.model.options import Options
 from dsguard.model.traits import ANNOTATIONS, TARGETS
 from dsguard.rules.base import Rule
 from dsguard.rules.census import Census
-from dsguard.rules.commands import Fault
+from dsguard.rules.commands import Fault, common_folder
 from dsguard.rules.projects import counterparts
 from dsguard.rules.scene import Scene
 from dsguard.text import plural
@@ -171,6 +173,29 @@ def _must_differ(earlier: str, later: str) -> bool:
 
 
 def _leaks(scenes: list[Scene]) -> Iterator[Finding]:
+    leaks = [leak for scene, source in _suspects(scenes) if (leak := _leak(scene, source))]
+    # One command for all the splits in a folder, since a copy of two would keep their leaks into a third.
+    together: dict[tuple[str, ...], list[Dataset]] = defaultdict(list)
+    for leak in leaks:
+        together[_surroundings(leak)] += leak.source.dataset, leak.scene.dataset
+    for leak in leaks:
+        tally = (
+            f"{len(leak.records):,} of {len(_digests(leak.scene)):,} {leak.scene.dataset.split} records "
+            f"are also in {leak.source.dataset.split}"
+        )
+        summary = leak.scene.summary(SPLIT_LEAK.name, "warning", tally, "copy")
+        fix = _without_leaks(together[_surroundings(leak)], leak.scene.options)
+        yield from leak.findings(replace(summary, fix=fix), flood=False)
+
+
+def _surroundings(leak: _Copies) -> tuple[str, ...]:
+    held, trained = leak.scene.dataset, leak.source.dataset
+    folder = common_folder([held.path, trained.path])
+    return held.family, folder, held.format, trained.format, (held.split or "").rpartition("-")[0]
+
+
+def _suspects(scenes: list[Scene]) -> Iterator[tuple[Scene, Scene]]:
+    """Pairs of a held-out split and an earlier one that may share a record."""
     families: dict[str, dict[str, list[Scene]]] = defaultdict(lambda: defaultdict(list))
     for scene in scenes:
         if scene.dataset.split and _is_hashed(scene):
@@ -181,8 +206,7 @@ def _leaks(scenes: list[Scene]) -> Iterator[Finding]:
                 continue
             for trained, held in counterparts(splits[earlier], splits[later]):
                 sources = _overlapping(trained, held)
-                for scene, source in product(_overlapping(held, sources), sources):
-                    yield from _leak(scene, source)
+                yield from product(_overlapping(held, sources), sources)
 
 
 def _overlapping(scenes: list[Scene], others: list[Scene]) -> list[Scene]:
@@ -193,22 +217,15 @@ def _overlapping(scenes: list[Scene], others: list[Scene]) -> list[Scene]:
     return [scene for scene in scenes if len(_holding(scene, digests))]
 
 
-def _leak(scene: Scene, source: Scene) -> Iterator[Finding]:
+def _leak(scene: Scene, source: Scene) -> _Copies | None:
     held = _digests(scene)
     originals = _holding(source, held)
     if not len(originals):
-        return
+        return None
     records = _holding(scene, np.unique(source.facts[Fact.DIGEST][originals]))
     if _is_tiny(scene) and len(records) <= _by_chance(source, len(held)):
-        return
-    twins = _first_with(source, originals, scene.facts[Fact.DIGEST][records])
-    tally = (
-        f"{len(records):,} of {len(held):,} {scene.dataset.split} records are also in {source.dataset.split}"
-    )
-    summary = replace(
-        scene.summary(SPLIT_LEAK.name, "warning", tally, "copy"), fix=_without_leaks(scene, source)
-    )
-    yield from _Copies(scene, records, source, twins).findings(summary, flood=False)
+        return None
+    return _Copies(scene, records, source, _first_with(source, originals, scene.facts[Fact.DIGEST][records]))
 
 
 def _by_chance(source: Scene, draws: int) -> float:
@@ -218,14 +235,14 @@ def _by_chance(source: Scene, draws: int) -> float:
     return 2 * expected + 4 * math.sqrt(expected)
 
 
-def _without_leaks(scene: Scene, source: Scene) -> str | None:
-    """The copy has to see both splits to know what to leave out, and one copy has one format."""
-    if scene.dataset.format != source.dataset.format:
+def _without_leaks(splits: list[Dataset], options: Options) -> str | None:
+    """The copy has to see the splits together to know what to leave out, and one copy has one format."""
+    if len({split.format for split in splits}) > 1:
         return None
-    both = replace(
-        scene.dataset, sources=tuple(dict.fromkeys(source.dataset.sources + scene.dataset.sources))
-    )
-    return Fault(SPLIT_LEAK.name, "warning", None, None, True, both, scene.options).drop()
+    sources = tuple(dict.fromkeys(source for split in splits for source in split.sources))
+    return Fault(
+        SPLIT_LEAK.name, "warning", None, None, True, replace(splits[0], sources=sources), options
+    ).drop()
 
 
 DUPLICATE = Rule(
@@ -249,7 +266,8 @@ SPLIT_LEAK = Rule(
     finds="Validation and test records whose inputs are byte for byte in an earlier split, also where the "
     "splits are in different formats. `trainval` may hold `val`. Where a path holds several folds or "
     "projects, each split is compared with its own counterpart: `a/val` with `a/train` and not `b/train`, "
-    "`test1.txt` with `train1.txt`. To compare any other two, give just those as the paths.",
+    "`test1.txt` with `train1.txt`. To compare any other two, give just those as the paths. A `train.csv` "
+    "beside the pieces that it was cut into is no split.",
     hurts="The model is tested on what it was trained on, so the reported accuracy is higher than the real "
     "one.",
     fix="`dsguard shard TRAIN TEST -o DIR --drop split-leak` copies the splits without the held-out copies.",

@@ -33,10 +33,8 @@ def _unlike_shards(scene: Scene) -> Iterator[Finding]:
         for array in row_arrays(part):
             model, path = first.setdefault(array.name, (array, part.path))
             if array.shape[1:] != model.shape[1:]:
-                message, cause = (
-                    f"has rows of shape {array.shape[1:]}, where {path} has {model.shape[1:]}",
-                    "row-shapes",
-                )
+                message = f"has rows of shape {array.shape[1:]}, where {path} has {model.shape[1:]}"
+                cause = "row-shapes"
             elif array.dtype != model.dtype:
                 message, cause = f"holds {array.dtype}, where {path} holds {model.dtype}", "row-types"
             else:

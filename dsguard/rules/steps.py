@@ -61,10 +61,9 @@ def _batch_of_one(scene: Scene, shares: Shares, batch: int) -> Iterator[Finding]
         process, worker = places[0].tolist()
         count = int(shares.streams[process, worker])
         processes, workers = shares.streams.shape
-        owners = [f"loader worker {worker}"] * (workers > 1) + [f"{scene.framework.process} {process}"] * (
-            processes > 1
-        )
-        whose = f"the {plural(count, 'record')}" + "".join(f" of {owner}" for owner in owners)
+        whose = f"the {plural(count, 'record')}"
+        whose += f" of loader worker {worker}" if workers > 1 else ""
+        whose += f" of {scene.framework.process} {process}" if processes > 1 else ""
         message = (
             f"{whose} leave a last batch of one in step "
             f"{count // batch + 1:,}{_batch_norm(scene, shares, batch)}"

@@ -101,8 +101,7 @@ NON_FINITE = Rule(
     hurts="One such row makes the loss NaN, and the next update makes every weight NaN. With shuffling, "
     "that happens at another step in each run.",
     fix="`dsguard shard SRC --drop non-finite` copies the dataset without those rows, in all arrays "
-    "together. Where "
-    'NaN means "missing" and the loss masks it, use `--ignore non-finite`.',
+    'together. Where NaN means "missing" and the loss masks it, use `--ignore non-finite`.',
     severity="Warning. A float32 overflow is an error with `--for caffe`.",
     check=_outliers,
     remedy=_drop_rows,

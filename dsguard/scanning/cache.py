@@ -25,6 +25,7 @@ LIBRARIES = (
     "deflate", "h5py", "hdf5plugin", "isal", "lmdb", "msgpack", "numba", "numpy", "opencv", "pillow",
     "protobuf", "pyarrow", "simplejpeg", "xxhash",
 )  # fmt: skip
+# SQLite's errors that are about the surroundings, and leave the file sound.
 NO_DAMAGE = ("BUSY", "CANTOPEN", "FULL", "IOERR", "LOCKED", "PERM", "READONLY", "TOOBIG")
 SCHEMA = """
     PRAGMA auto_vacuum = FULL;

@@ -2,18 +2,19 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from dsguard import storage, text
 from dsguard.errors import UsageError
-from dsguard.formats import filenames
+from dsguard.formats import filenames, loose
 from dsguard.formats.folder.parts import image_parts
+from dsguard.formats.list.empty import emptiness, empty_splits
 from dsguard.manifest import Manifest
 from dsguard.model.dataset import Dataset
-from dsguard.model.finding import Finding, unchecked
+from dsguard.model.finding import UNCHECKED, Finding, unchecked
 from dsguard.model.parts import Loose, Part
 from dsguard.model.splits import is_split_name, split_in
 from dsguard.scanning import siblings, tree
@@ -24,6 +25,7 @@ from dsguard.scanning.tree import Tree
 
 # Up to this many sibling files are spelled out in a command. More become a pattern.
 MOST_SPELLED_OUT = 4
+# The file to survey where a database or a shard is a folder.
 ENTRY_FILES = ("data.mdb", "list.txt", "list.lst", "list.csv", "list.tsv")
 
 
@@ -36,6 +38,8 @@ class Discovery:
     manifests: dict[str, tuple[Manifest, list[Dataset]]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # Every file that was seen under the paths. The images of a folder are the very `Loose` of its part.
+    files: list[Loose] = field(default_factory=list)
 
 
 def discover(paths: Sequence[str], session: Session) -> Discovery:
@@ -55,7 +59,7 @@ class _Finder:
         self._known = {file: surveyed for each in trees for file, surveyed in each.surveyed.items()}
         lists = [part for each in trees for part in each.parts if self._options.format != "folder"]
         self._members = {storage.absolute(member) for part in lists for member in part.members}
-        self._listed = {path for part in lists if part.loose for path in _paths(part.loose)}
+        self._listed = {path for part in lists if part.loose for path in _absolute_paths(part.loose)}
         # Beside a list of one split, such as val.txt, a list without one is likely the whole it was cut from.
         self._lists_split = any(p.split or split_in(os.path.basename(p.path)) for p in lists if p.loose)
         self._several = len(trees) > 1
@@ -64,9 +68,11 @@ class _Finder:
     def add(self, found: Tree) -> None:
         datasets = [*self._from_manifests(found), *self._from_files(found), *self._from_images(found)]
         if found.top and not datasets and not found.findings:
-            raise _nothing_in(found.top)
+            raise _nothing_in([found.top])
         self._found.datasets += datasets
+        self._found.files.append(loose.files_in(found.top, found.non_images))
         self._found.findings += found.findings
+        self._found.findings += empty_splits(os.path.join(found.top, name) for name in found.others)
 
     def finish(self, paths: Sequence[str]) -> Discovery:
         found, wanted = self._found, self._options.format
@@ -78,8 +84,8 @@ class _Finder:
         if wanted and (others := [dataset.path for dataset in found.datasets if dataset.format != wanted]):
             found.notes.append(f"Left out by --format {wanted}: {text.some(others)}.")
             found.datasets = [dataset for dataset in found.datasets if dataset.format == wanted]
-        if not found.datasets and not found.findings:
-            raise _nothing_in(text.some(paths), wanted)
+        if not found.datasets and not _hide_datasets(found.findings):
+            raise _nothing_in(paths, wanted)
         found.surveyed = {part.path: each for each in self._known.values() for part in each.probed.parts}
         misfits = [each.probed.misfit for each in self._known.values() if each.probed.parts]
         if misfits and all(misfits):
@@ -189,11 +195,13 @@ class _Finder:
     def _from_images(self, found: Tree) -> Iterator[Dataset]:
         if not found.top:
             self._ignored += found.others
+            self._found.files.append(loose.files_in("", found.images))
             yield from _named_images(found.images)
             return
         shards = (os.path.join(folder, "") for folder in found.manifests)
         taken = (path[len(found.top) :].lstrip("/") for path in [*found.surveyed, *shards])
         parts = image_parts(found.top, found.images, found.others, found.folders, taken)
+        self._found.files += (part.loose for part in parts if part.loose)
         roots = tuple(os.path.join(part.path, "") for part in parts)
         others = (os.path.join(found.top, name) for name in found.others if _may_be_data(name))
         self._ignored += [path for path in others if not path.startswith(roots)]
@@ -213,13 +221,13 @@ class _Finder:
         """Where lists name most of a folder's images, the lists are the datasets and this is what is left."""
         if not self._listed or part.loose is None:
             return part
-        left = np.array([path not in self._listed for path in _paths(part.loose)])
+        left = np.array([path not in self._listed for path in _absolute_paths(part.loose)])
         if 2 * left.sum() > len(left):
             return part
-        loose = Loose(part.loose.root, part.loose.names[left])
+        files = Loose(part.loose.root, part.loose.names[left])
         strays = tuple(finding for finding in part.findings if finding.severity == "note")
         rest = replace(
-            part, loose=loose, records=len(loose.names), classes=(), batched=False, findings=strays
+            part, loose=files, records=len(files.names), classes=(), batched=False, findings=strays
         )
         return replace(rest, inferred="images that no list names") if left.any() else None
 
@@ -245,26 +253,24 @@ def _split_of_images(listing: Part) -> str | None:
     return filenames.nested_split(outer, *inner) if len(inner) == 1 else None
 
 
-def _paths(loose: Loose) -> Iterable[str]:
-    root = storage.absolute(loose.root) + "/"
-    return (
-        root + name
-        if "./" not in name and ":" not in name and name[:1] != "/"
-        else storage.absolute(_join(root, name))
-        for name in loose.names.texts()
-    )
-
-
-def _join(root: str, name: str) -> str:
-    return name if storage.is_url(name) else os.path.join(root, name)
+def _absolute_paths(files: Loose) -> Iterator[str]:
+    paths = loose.paths(storage.absolute(files.root), files.names)
+    return (storage.absolute(path) if "./" in path else path for path in paths)
 
 
 def _may_be_data(name: str) -> bool:
     return not os.path.basename(name).startswith(".") and not filenames.is_document(name)
 
 
-def _nothing_in(place: str, wanted: str | None = None) -> UsageError:
+def _hide_datasets(findings: list[Finding]) -> bool:
+    """Whether these may be why no dataset was found. With only milder ones, a scan of nothing would pass."""
+    return any(finding.severity == "error" or finding.rule == UNCHECKED for finding in findings)
+
+
+def _nothing_in(places: Sequence[str], wanted: str | None = None) -> UsageError:
+    if len(places) == 1 and wanted in (None, "list") and (how := emptiness(places[0])):
+        return UsageError(f"{places[0]} {how}, so it lists no dataset. Write or export it again.")
     return UsageError(
-        f"{place}: found no {wanted + ' ' if wanted else ''}dataset. "
+        f"{text.some(places)}: found no {wanted + ' ' if wanted else ''}dataset. "
         "Check the path and any --exclude, or name a file together with its --format."
     )

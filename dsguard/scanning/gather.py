@@ -62,6 +62,7 @@ def _reading(part: Part, found: Discovery, depth: Depth, session: Session) -> Re
 
 
 def _is_bulk(works: list[Work], session: Session) -> bool:
+    """Whether each worker gets enough to repay loading the JPEG kernel."""
     share = max(
         sum(work.span.nbytes for work in works) / images.BULK_BYTES,
         sum(work.span.records or work.span.nbytes >> 12 for work in works) / images.BULK_RECORDS,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase, translate
 from itertools import islice
@@ -11,6 +11,7 @@ from braceexpand import braceexpand
 
 from dsguard import storage, text
 from dsguard.errors import UsageError
+from dsguard.formats.filenames import as_path
 from dsguard.storage import Listing
 
 MAX_EXPANSIONS = 1_000_000
@@ -89,22 +90,17 @@ def _expand(pattern: str) -> list[str]:
 
 def visible(listing: Listing, exclude: Sequence[str]) -> Listing:
     """A listing without what `exclude` matches, or lies in a folder that it matches or that is skipped."""
-    patterns = [translate(pattern.removeprefix("./").rstrip("/")) for pattern in exclude]
-    matches = re.compile("|".join(patterns)).match if patterns else lambda path: None
-
-    def excluded(path: str) -> bool:
-        return any(map(matches, _tails(path)))
-
+    excluded = excluder(exclude)
     hidden: set[str] = set()
     for folder in sorted(listing.folders, key=len):
         if os.path.dirname(folder) in hidden or f"/{folder}".endswith(SKIPPED) or excluded(folder):
             hidden.add(folder)
-    if not hidden and not patterns:
+    if not hidden and not exclude:
         return listing
 
     def kept(paths: list[str]) -> list[str]:
         inside = [path for path in paths if path.rpartition("/")[0] not in hidden]
-        return [path for path in inside if not excluded(path)] if patterns else inside
+        return [path for path in inside if not excluded(path)] if exclude else inside
 
     return Listing(
         kept(listing.files),
@@ -112,6 +108,22 @@ def visible(listing: Listing, exclude: Sequence[str]) -> Listing:
         kept(listing.specials),
         {folder: reason for folder, reason in listing.failures.items() if folder not in hidden},
     )
+
+
+def excluder(exclude: Sequence[str]) -> Callable[[str], bool]:
+    """A test of whether --exclude matches a relative path itself."""
+    if not exclude:
+        return lambda path: False
+    patterns = (translate(as_path(pattern).removeprefix("./").rstrip("/")) for pattern in exclude)
+    matches = re.compile("|".join(patterns)).match
+    return lambda path: any(map(matches, _tails(path)))
+
+
+def lineage(path: str) -> Iterator[str]:
+    """A relative path, then each folder above it."""
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
 
 
 def _tails(path: str) -> Iterator[str]:

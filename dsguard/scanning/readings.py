@@ -1,6 +1,5 @@
 """What is left to read of a part once the cache has had its say, and how the results fit together."""
 
-import os
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
@@ -9,6 +8,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from dsguard import storage
 from dsguard.formats import formats
+from dsguard.formats.loose import paths
 from dsguard.inspection import numbers
 from dsguard.inspection.span import Depth
 from dsguard.model.columns import Indices
@@ -19,7 +19,9 @@ from dsguard.model.parts import SPAN_BYTES, Loose, Part
 from dsguard.scanning.session import Session
 from dsguard.scanning.spans import Work
 
-FILES_PER_SPAN = 64, 2048
+# Few files are cut into this many spans, so that several workers share them, unless spans get too short.
+WANTED_SPANS = 16
+FEWEST_FILES, MOST_FILES = 128, 2048
 SIZE_SAMPLES = 32
 STAMPS_PER_TASK = 16_384
 
@@ -129,11 +131,11 @@ class LooseReading(Reading):
         return np.delete(np.arange(len(self._stamps)), records)
 
     def _plan(self, records: Indices) -> None:
-        sample = self._loose.names[records[:: -(-len(records) // SIZE_SAMPLES)]].texts()
-        stamps = storage.store(self._loose.root).stamps([os.path.join(self._loose.root, n) for n in sample])
+        sample = self._loose.names[records[:: -(-len(records) // SIZE_SAMPLES)]]
+        stamps = storage.store(self._loose.root).stamps(paths(self._loose.root, sample))
         typical = max(int(np.mean([stamp.size if stamp else 0 for stamp in stamps])), 1)
-        fewest, most = FILES_PER_SPAN
-        step = max(min(SPAN_BYTES // typical, most, max(len(records) // 16, 2 * fewest)), 1)
+        share = max(len(records) // WANTED_SPANS, FEWEST_FILES)
+        step = max(min(SPAN_BYTES // typical, MOST_FILES, share), 1)
         for first in range(0, len(records), step):
             picked = records[first : first + step]
             span = formats()[self.part.format].pick(self.part, picked, None)
@@ -183,12 +185,11 @@ def loose_stamps(loose: Loose, session: Session, *, settled_only: bool = True) -
 
 def _hash_stamps(task: tuple[Loose, int | None]) -> Digests:
     loose, before = task
-    prefix = os.path.join(loose.root, "")
-    paths = [name if name[:1] == "/" else prefix + name for name in loose.names.texts()]
+    files = paths(loose.root, loose.names)
     hashes = (
         xxh3_64_intdigest(f"{path}\0{stamp.size}\0{stamp.version}".encode(errors="surrogateescape"))
         if stamp and (before is None or stamp.settled < before)
         else 0
-        for path, stamp in zip(paths, storage.store(loose.root).stamps(paths), strict=True)
+        for path, stamp in zip(files, storage.store(loose.root).stamps(files), strict=True)
     )
-    return np.fromiter(hashes, np.uint64, len(paths))
+    return np.fromiter(hashes, np.uint64, len(files))

@@ -1,18 +1,18 @@
 """Sort the files under one folder, or those named one by one, into what they are."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from dsguard import manifest, sniff, storage
-from dsguard.errors import RefusedError
+from dsguard.errors import DsguardError, RefusedError
 from dsguard.formats import formats
 from dsguard.inspection.probe import promised_format
 from dsguard.manifest import Manifest
 from dsguard.model.finding import Finding, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import Part
-from dsguard.scanning.paths import UNFINISHED, visible
+from dsguard.scanning.paths import UNFINISHED, lineage, visible
 from dsguard.scanning.session import Session
 from dsguard.scanning.survey import Surveyed, survey
 
@@ -22,8 +22,10 @@ class Tree:
     # "" for files that were named one by one.
     top: str
     surveyed: dict[str, Surveyed] = field(default_factory=dict)
-    # These three are relative to `top`.
+    # These four are relative to `top`.
     images: list[str] = field(default_factory=list)
+    # All files without an image's name, and those of them that are of no dataset format.
+    non_images: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
     manifests: dict[str, Manifest] = field(default_factory=dict)
@@ -64,38 +66,66 @@ def _about(top: str, name: str, finding: Finding) -> Finding:
 def _without_shards(tree: Tree, files: list[str]) -> list[str]:
     """Load the manifests, and set aside the files that they account for."""
     claimed: set[str] = set()
+
+    def claim(inner: str, loaded: Manifest) -> None:
+        folder = os.path.join(tree.top, inner).rstrip("/")
+        tree.manifests[folder] = loaded
+        own = [*loaded.checksums, *manifest.source_lists(folder, loaded.splits)]
+        claimed.update(os.path.join(inner, path) for path in own)
+
     for name in [name for name in files if name.endswith(manifest.NAME)]:
         inner, base = os.path.split(name)
         if base != manifest.NAME:
             continue
         claimed.add(name)
-        folder = os.path.join(tree.top, inner).rstrip("/")
         try:
-            loaded = tree.manifests[folder] = manifest.load(folder)
+            claim(inner, manifest.load(os.path.join(tree.top, inner).rstrip("/")))
         except RefusedError as error:
             tree.findings.append(_about(tree.top, name, Finding("container-corrupt", "error", str(error))))
-            continue
-        own = [*loaded.checksums, *manifest.source_lists(folder, loaded.splits)]
-        claimed.update(os.path.join(inner, path) for path in own)
+    if not claimed and manifest.SOURCE_LIST in files and (inherited := _from_manifest_above(tree.top)):
+        claim("", inherited)
     if not claimed:
         return files
-    inside = {folder for folder in tree.folders if not claimed.isdisjoint(_lineage(folder))}
+    inside = {folder for folder in tree.folders if not claimed.isdisjoint(lineage(folder))}
     tree.folders = [folder for folder in tree.folders if folder not in inside]
     return [name for name in files if name not in claimed and os.path.dirname(name) not in inside]
 
 
-def _lineage(path: str) -> Iterable[str]:
-    while path:
-        yield path
-        path = os.path.dirname(path)
+def _from_manifest_above(folder: str) -> Manifest | None:
+    """One split of a folder of shards as a manifest of its own, with its checksums and classes."""
+    parent, name = os.path.split(storage.absolute(folder))
+    prefix = f"{name}/"
+    if parent.endswith(":"):
+        # A bucket has nothing above it.
+        return None
+    try:
+        whole = manifest.load(parent)
+    except DsguardError:
+        return None
+
+    def within(checksums: dict[str, str]) -> dict[str, str]:
+        return {
+            path.removeprefix(prefix): sum_ for path, sum_ in checksums.items() if path.startswith(prefix)
+        }
+
+    shards = [
+        replace(
+            shard,
+            path=shard.path.removeprefix(prefix),
+            entry=shard.entry.removeprefix(prefix),
+            checksums=within(shard.checksums),
+        )
+        for shard in whole.shards
+        if shard.path.startswith(prefix)
+    ]
+    return replace(whole, shards=shards, listings=within(whole.listings)) if shards else None
 
 
 def _sorted_out(tree: Tree, names: Sequence[str], hints: Hints, session: Session) -> Tree:
     doubtful = tuple(suffix for found in formats().values() for suffix in found.maybe_suffixes)
-    rest: list[str] = []
     for name in names:
-        (tree.images if name.lower().endswith(sniff.IMAGE_SUFFIXES) else rest).append(name)
-    paths = {os.path.join(tree.top, name): name for name in sorted(rest)}
+        (tree.images if name.lower().endswith(sniff.IMAGE_SUFFIXES) else tree.non_images).append(name)
+    paths = {os.path.join(tree.top, name): name for name in sorted(tree.non_images)}
     # A file that may be a list goes second, since a container may claim it as a side file.
     for second in False, True:
         claimed = _companions(tree)

@@ -1,34 +1,44 @@
 """Which of the files that the user pointed at go into the shards: none twice, and none left out unsaid."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from dsguard import manifest, sniff, storage, text
 from dsguard.errors import RefusedError
-from dsguard.formats import filenames
+from dsguard.formats import filenames, loose
 from dsguard.formats.list.survey import CLASS_FILES
-from dsguard.formats.zip import Members
 from dsguard.model.dataset import Dataset
 from dsguard.model.parts import Part
 from dsguard.scanning.discover import Discovery
-from dsguard.scanning.paths import resolve, visible
+from dsguard.scanning.paths import excluder, lineage, resolve, visible
 from dsguard.sharding.names import real
 
 LEFT_BEHIND = "Not in the shards"
 
 
-def left_behind(paths: Sequence[str], found: Discovery, exclude: Sequence[str]) -> list[str]:
+def left_at_discovery(found: Discovery, exclude: Sequence[str]) -> list[str]:
     """Files under the paths that are neither records nor a container or side file of any."""
+    whole = {id(part.loose) for part in _parts(found)}
+    others = (loose.paths(files.root, files.names) for files in found.files if id(files) not in whole)
+    return _unused((path for paths in others for path in paths), found, exclude)
+
+
+def left_behind(paths: Sequence[str], found: Discovery, exclude: Sequence[str]) -> list[str]:
+    """The same from a new listing, which also has the files that have arrived since."""
     named = resolve(paths)
     present = list(named.files)
     for folder in named.folders:
         listing = visible(storage.store(folder).walk(folder), exclude)
         present += (os.path.join(folder, name) for name in listing.files)
+    return _unused(present, found, exclude)
+
+
+def _unused(present: Iterable[str], found: Discovery, exclude: Sequence[str]) -> list[str]:
     left = set(map(storage.absolute, present))
     for path in takewhile(lambda _: left, _used(found)):
         left.discard(storage.absolute(path))
-    left.update(member for dataset in found.datasets for member in _other_members(dataset))
+    left.update(_other_members(found, exclude))
     return sorted(p for p in left if not filenames.litter(p) and os.path.basename(p) != manifest.VOLATILE)
 
 
@@ -40,24 +50,24 @@ def note(left: Sequence[str]) -> list[str]:
 def has_new_data(before: Sequence[str], after: Sequence[str], found: Discovery) -> bool:
     """Whether a file like the source's own has appeared, unlike a log or a note."""
     new = {os.path.splitext(path)[1] for path in set(after).difference(before)}
-    files = (file for dataset in found.datasets for part in dataset.parts for file in _files(part))
+    files = (file for part in _parts(found) for file in _files(part))
     return bool(new) and any(os.path.splitext(file)[1] in new for file in files)
 
 
 def require_no_annotations(left: Sequence[str], found: Discovery) -> None:
     """A copy of the images without the file that most of them have would lose their labels."""
     others = {filenames.stem(path): path for path in left if not sniff.encoding_named(path)}
-    for part in (part for dataset in found.datasets for part in dataset.parts if others and part.loose):
-        stems = [
-            stem if (stem := filenames.stem(file)) in others else os.path.basename(file)
-            for file in _files(part)
-        ]
-        annotations = [others[stem] for stem in stems if stem in others]
-        if 2 * len(set(annotations)) > len(set(stems)):
+    for part in _parts(found) if others else ():
+        names = [os.path.basename(name) for name in _image_names(part)]
+        # Both 1.xml and 1.jpg.xml go with 1.jpg.
+        stems = {stem if (stem := filenames.stem(name)) in others else name for name in names}
+        annotations = sorted(others[stem] for stem in stems if stem in others)
+        if 2 * len(annotations) > len(stems):
             way_out = text.command(["--exclude", f"*{os.path.splitext(annotations[0])[1]}"])
             raise RefusedError(
                 f"{part.path}: its images have files of their own, such as {annotations[0]}, which the "
-                f"shards would lose. Pack both into a tar and shard that, or pass {way_out} to go without."
+                "shards would lose. Put each beside its image, pack them with `tar --sort=name` and shard "
+                f"that, or pass {way_out} to go without."
             )
 
 
@@ -96,13 +106,23 @@ def _used(found: Discovery) -> Iterator[str]:
         yield from (os.path.join(folder, name) for name in own)
 
 
-def _other_members(dataset: Dataset) -> Iterator[str]:
-    for span in (span for part in dataset.parts for span in part.side_spans):
-        if isinstance(span.where, Members):
-            yield from (f"{storage.absolute(span.file)}/{name}" for name in span.where.names.texts())
+def _other_members(found: Discovery, exclude: Sequence[str]) -> Iterator[str]:
+    excluded = excluder(exclude)
+    for part in _parts(found):
+        if isinstance(part.layout, loose.Archived) and part.layout.others:
+            kept = (name for name in part.layout.others.texts() if not any(map(excluded, lineage(name))))
+            yield from (f"{storage.absolute(part.path)}/{name}" for name in kept)
+
+
+def _parts(found: Discovery) -> Iterator[Part]:
+    return (part for dataset in found.datasets for part in dataset.parts)
 
 
 def _files(part: Part) -> list[str]:
-    if part.loose is None:
-        return [part.path]
-    return [n if storage.is_url(n) else os.path.join(part.loose.root, n) for n in part.loose.names.texts()]
+    return loose.paths(part.loose.root, part.loose.names) if part.loose else [part.path]
+
+
+def _image_names(part: Part) -> list[str]:
+    if isinstance(part.layout, loose.Archived):
+        return part.layout.names.texts()
+    return _files(part) if part.loose else []

@@ -2,11 +2,15 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
-from dsguard import storage
-from dsguard.errors import UsageError
+from dsguard import manifest, storage
+from dsguard.errors import StorageError, UsageError
+from dsguard.formats import loose
 from dsguard.model.dataset import Dataset
+from dsguard.model.parts import Part
 from dsguard.scanning.paths import UNFINISHED, normalise
 
 OUTPUT_SUFFIX = ".shards"
@@ -36,18 +40,48 @@ def locate_output(paths: Sequence[str], datasets: list[Dataset], asked: str | No
         source = os.path.abspath(source)
     if asked is None:
         output = os.path.join(os.path.dirname(source), stem(source) + OUTPUT_SUFFIX)
+        if earlier := _shards_around(output):
+            output = f"{earlier.removesuffix(OUTPUT_SUFFIX)}-{os.path.basename(output)}"
         output += OUTPUT_SUFFIX if output == source else ""
     else:
         output = normalise(asked)
         output = os.path.abspath(output) if os.path.basename(output) in (".", "..") else output
     target = real(output)
-    for path in {*given, *(part.path for part in parts if part.path not in given)}:
+    sources = [*given, *(part.path for part in parts), *(f for part in parts for f in _image_folders(part))]
+    for path in dict.fromkeys(sources):
         place = real(path)
-        if f"{target}/".startswith(f"{place.rstrip('/')}/"):
+        if _is_within(target, place):
             raise UsageError(f"the output {output} is inside the source {path}; choose another with -o")
-        if f"{place}/".startswith(f"{target}.{UNFINISHED}/"):
+        if _is_within(place, f"{target}.{UNFINISHED}"):
             raise UsageError(f"the source {path} is part of this output's unfinished work")
+    if earlier := _shards_around(output):
+        raise UsageError(f"the output {output} is among the shards of {earlier}; choose another with -o")
     return output, stem(source if len(given) == 1 else output.removesuffix(OUTPUT_SUFFIX))
+
+
+def _shards_around(path: str) -> str | None:
+    """The folder of shards that a path lies in, itself or in a split. `verify` takes no extras there."""
+    parent = os.path.dirname(storage.absolute(path))
+    for folder in parent, os.path.dirname(parent):
+        with suppress(StorageError):
+            if "/" in folder and storage.exists(os.path.join(folder, manifest.NAME)):
+                return folder
+    return None
+
+
+def _image_folders(listing: Part) -> list[str]:
+    """The folders of a list's files and those that hold its class folders, unless the list is in them too."""
+    if listing.loose is None or listing.format != "list":
+        return []
+    paths = loose.paths(listing.loose.root, listing.loose.names)
+    folders = set(map(storage.absolute, {path.rpartition("/")[0] for path in paths if path}))
+    folders.update(parent for parent, count in Counter(map(os.path.dirname, folders)).items() if count > 1)
+    home = real(os.path.dirname(listing.path))
+    return sorted(folder for folder in folders if not _is_within(home, real(folder)))
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def shard_name(base: str, index: int, count: int, suffix: str) -> str:

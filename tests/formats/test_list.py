@@ -78,9 +78,9 @@ def test_misread_lines_matter_only_to_their_framework(folder, content, cause, fa
     assert dsguard.scan(part.path, framework="caffe").ok != fails_caffe
 
 
-def test_one_word_among_numbers_is_a_warning(folder):
+def test_one_word_among_numbers_is_an_error(folder):
     (part,) = parts(folder, CLEAN.replace("d.jpg 1", "d.jpg cat"))
-    assert ("list-syntax", 3) in found(dsguard.scan(part.path), "warning")
+    assert ("label-range", 3) in found(dsguard.scan(part.path), "error")
     assert np.isnan(part.loose.labels[3])
 
 

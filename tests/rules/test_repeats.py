@@ -105,3 +105,21 @@ def test_labels_are_compared_by_class_name():
         hashed([2], "test", [0], classes=("b",)),
     )
     assert [finding.cause for finding in judged("split-leak", train, test)] == ["copy"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "output"),
+    [
+        ("", "no-leaks"),
+        ("a/data/", "a/data-no-leaks"),
+        ("/data/", "/data/no-leaks"),
+        ("s3://b/", "s3://b/no-leaks"),
+    ],
+)
+def test_one_command_copies_all_leaking_splits_to_a_place_beside_their_folder(folder, output):
+    splits = [hashed([1, 2], "train"), hashed([1, 3], "val"), hashed([2, 4], "test")]
+    for split in splits:
+        split.path, split.sources = folder + split.path, (folder + split.path,)
+    assert {finding.fix for finding in judged("split-leak", *splits)} == {
+        f"dsguard shard {folder}train {folder}val {folder}test -o {output}.shards --drop split-leak"
+    }

@@ -112,3 +112,11 @@ def test_a_class_that_cannot_be_listed_is_not_called_empty(tmp_path, monkeypatch
 
     monkeypatch.setattr(os, "scandir", refuse)
     assert found(dsguard.scan(tmp_path, jobs=1)) == [("unchecked", None)]
+
+
+def test_a_note_does_not_let_a_scan_of_no_dataset_pass(tmp_path):
+    put(tmp_path / "a.jpg", image(0))
+    put(tmp_path / "train.txt", "a.jpg 0\n")
+    put(tmp_path / ".DS_Store", b"")
+    with pytest.raises(dsguard.UsageError, match="found no hdf5 dataset"):
+        dsguard.scan(tmp_path, format="hdf5", jobs=1)

@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 
 import dsguard
-from dsguard import RefusedError, UnfinishedError
+from dsguard import RefusedError, UnfinishedError, UsageError
 from dsguard.formats.base import Schema
 from dsguard.model.columns import Blobs
+from dsguard.model.options import Options
 from dsguard.model.records import Field, Role
-from dsguard.sharding import engine
+from dsguard.scanning.session import Session
+from dsguard.sharding import coverage, engine
 from dsguard.sharding.cargo import UnfitError, conform
+from dsguard.sharding.source import find_splits
 from tests.builders import cut, image, image_folder, numbered_hdf5, put
 
 
@@ -35,13 +38,45 @@ def test_a_zip_keeps_unlabelled_images_apart_and_names_its_other_members(tmp_pat
     assert result.manifest.source["left_behind"] == [f"{source}.zip/boxes.json"]
 
 
-def test_images_are_not_parted_from_their_annotations_unasked(tmp_path):
+def test_a_tar_names_its_other_members(tmp_path):
+    put((source := image_folder(tmp_path / "photos", 4)) / "boxes.json", "{}")
+    result = dsguard.shard(shutil.make_archive(str(source), "tar", source), dry_run=True, jobs=1)
+    assert result.manifest.source["left_behind"] == [f"{source}.tar/boxes.json"]
+
+
+def test_the_listing_of_a_discovery_leaves_the_same_files_as_a_new_one(tmp_path):
+    source = image_folder(tmp_path / "photos", 4)
+    left = [str(put(source / "boxes.json", "{}")), str(put(source / "cover.jpg", image(9)))]
+    with Session(Options(jobs=1)) as session:
+        found = find_splits([str(source)], session)
+    assert coverage.left_at_discovery(found, ()) == coverage.left_behind([str(source)], found, ()) == left
+
+
+@pytest.mark.parametrize("packing", [None, "tar", "zip"])
+def test_images_are_not_parted_from_their_annotations_unasked(tmp_path, packing):
+    source = tmp_path / "photos"
     for index in range(3):
-        put(tmp_path / f"photos/{index}.jpg", image(index))
-        put(tmp_path / f"photos/{index}.xml", "<annotation/>")
+        put(source / f"JPEGImages/{index}.jpg", image(index))
+        put(source / f"Annotations/{index}.xml", "<annotation/>")
+    source = shutil.make_archive(str(source), packing, source) if packing else source
     with pytest.raises(RefusedError, match=r"--exclude '\*\.xml'"):
-        dsguard.shard(tmp_path / "photos", jobs=1)
-    assert dsguard.shard(tmp_path / "photos", exclude=["*.xml"], dry_run=True, jobs=1).records == 3
+        dsguard.shard(source, jobs=1)
+    assert dsguard.shard(source, exclude=["*.xml"], dry_run=True, jobs=1).records == 3
+
+
+def test_a_tar_of_images_and_masks_is_not_mixed_up(tmp_path):
+    image_folder(tmp_path / "pairs", 3, ["images"])
+    image_folder(tmp_path / "pairs", 3, ["masks"], first_seed=3)
+    with pytest.raises(RefusedError, match="halves of pairs"):
+        dsguard.shard(shutil.make_archive(str(tmp_path / "pairs"), "tar", tmp_path / "pairs"), jobs=1)
+
+
+@pytest.mark.parametrize("output", ["images/out", "images/cat/out"])
+def test_no_output_goes_among_the_images_of_a_list(tmp_path, output):
+    image_folder(tmp_path / "images", 2)
+    listing = put(tmp_path / "train.txt", "images/cat/000.jpg 0\nimages/dog/001.jpg 1\n")
+    with pytest.raises(UsageError, match="inside the source"):
+        dsguard.shard(listing, output=tmp_path / output, jobs=1)
 
 
 def test_a_source_is_not_joined_with_its_own_shards(tmp_path):
@@ -102,3 +137,17 @@ def test_an_image_that_arrives_during_the_run_fails_it(tmp_path, monkeypatch):
     monkeypatch.setattr(engine, "_write", lambda *_: put(source / "cat/late.jpg", image(9)))
     with pytest.raises(UnfinishedError, match="changed while it was read"):
         dsguard.shard(source, jobs=1)
+
+
+def test_one_split_of_shards_keeps_its_manifest_and_is_copied_to_a_place_outside(tmp_path):
+    image_folder(tmp_path / "data/train", 4)
+    image_folder(tmp_path / "data/val", 2, first_seed=4)
+    dsguard.shard(tmp_path / "data", to="webdataset", jobs=1)
+    split = tmp_path / "data.shards/train"
+    again = dsguard.shard(split, dry_run=True, jobs=1)
+    assert (again.output, again.manifest.classes) == (str(tmp_path / "data-train.shards"), ["cat", "dog"])
+    with pytest.raises(UsageError, match="among the shards"):
+        dsguard.shard(split, output=tmp_path / "data.shards/more", jobs=1)
+    tar = next(split.glob("*.tar"))
+    put(tar, tar.read_bytes().replace(b"1\0\0\0", b"0\0\0\0", 1))
+    assert "checksum" in {finding.cause for finding in dsguard.scan(split, jobs=1).findings}

@@ -4,11 +4,10 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from dsguard.formats import filenames
+from dsguard.formats import filenames, loose
 from dsguard.formats.folder import FORMAT
 from dsguard.formats.trees import ImageSet, image_sets
-from dsguard.model.columns import Blobs
-from dsguard.model.parts import Loose, Part
+from dsguard.model.parts import Part
 from dsguard.model.traits import PAIRED_IN
 
 
@@ -35,7 +34,7 @@ def _part(root: str, found: ImageSet) -> Part:
         split=found.split,
         inferred=found.inferred,
         classes=found.classes,
-        loose=Loose(folder, Blobs.of_text(found.names), found.labels),
+        loose=loose.files_in(folder, found.names, found.labels),
         batched=found.batched,
         seekable=True,
         ordered=False,

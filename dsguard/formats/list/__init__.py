@@ -8,11 +8,13 @@ from dsguard.model.columns import Blobs, Indices
 from dsguard.model.digests import Digests, chain, digests
 from dsguard.model.parts import Part, Span
 
+TABLE_SUFFIXES = (".csv", ".tsv")
+
 
 class List(Format):
     name = "list"
     title = "a list file"
-    maybe_suffixes = (".txt", ".lst", ".list", ".flist", ".csv", ".tsv")
+    maybe_suffixes = (".txt", ".lst", ".list", ".flist", *TABLE_SUFFIXES)
 
     def pick(self, part: Part, records: Indices, offsets: Indices | None) -> Span | None:
         if part.loose is None:

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from dsguard import storage
 from dsguard.formats import filenames, formats
+from dsguard.formats.list import TABLE_SUFFIXES
 from dsguard.formats.list.dialects import (
     LST,
     PLAIN,
@@ -30,7 +31,6 @@ MAX_TITLES = 10
 MAX_ID_COLUMN = 3
 SOURCE_LIST = "shards.txt"
 DELIMITERS = ",\t;|"
-TABLE_SUFFIXES = (".csv", ".tsv")
 # A list of these is a list even if none of them is there.
 MEDIA_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".mp4", ".avi", ".webm", ".dcm", ".nii", ".nii.gz", ".exr")
 FILE_WORDS = frozenset(("image", "img", "file", "filename", "fname", "path", "filepath", "photo", "picture"))
@@ -101,7 +101,9 @@ def _candidates(file: str, lines: list[str], forced: bool) -> Iterator[Dialect]:
     is_table = file.lower().endswith(TABLE_SUFFIXES)
     filled = [line.strip() for line in lines if line.strip()]
     is_numbered = mostly(lambda line: line.split()[0].isdigit() and has_suffix(line), filled)
-    is_lst = is_numbered and (file.endswith(".lst") or mostly(lambda line: line.count("\t") > 1, filled))
+    is_lst = is_numbered and (
+        file.lower().endswith(".lst") or mostly(lambda line: line.count("\t") > 1, filled)
+    )
     if is_lst and not is_table:
         yield _below_titles(LST, lines)
     tables = _tables(lines, is_table)
@@ -121,7 +123,7 @@ def _candidates(file: str, lines: list[str], forced: bool) -> Iterator[Dialect]:
 
 def _lies_beside(file: str, name: str) -> bool:
     """Whether a name without a suffix is that of a file beside the list, unlike a class folder's."""
-    path = os.path.join(os.path.dirname(file), name)
+    path = os.path.join(os.path.dirname(file), filenames.as_path(name))
     return len(name) < 100 and "://" not in name and storage.store(file).kind(path) == "file"
 
 

@@ -29,6 +29,10 @@ FLAWS: dict[str, tuple[Severity, str]] = {
     ),
     "space-in-path": ("latent", "has a space in its path, where some loaders end the path"),
     "backslash": ("warning", "has backslashes in its path, which separate folders only on Windows"),
+    "no-entry": (
+        "warning",
+        "seems to be a total, a note or a row of units, but loaders take it for an entry",
+    ),
     "extra-cells": ("warning", "has more cells than the other rows; quote any cell that holds the separator"),
     "open-quote": ("warning", "has a quote that is not closed, so it swallows the lines after it"),
     "non-integer-label": (

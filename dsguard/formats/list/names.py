@@ -1,6 +1,5 @@
 """Names for the files in a shard, which stay inside it, differ from each other and fit on a list's line."""
 
-import os
 import re
 
 from dsguard import sniff
@@ -11,6 +10,7 @@ MAX_NAME_BYTES = 230
 MAX_FOLDERS = 12
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f\\]|^[#"\ufeff]')
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
 class Names:
@@ -40,12 +40,14 @@ class Names:
 
 
 def _safe(step: str) -> str:
+    # A loader that reads the list as UTF-8 would stop at any other byte.
+    step = _NOT_UTF8.sub(lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", step)
     # A suffix with a space after it would read as the end of the path.
     return IMAGE_THEN_SPACE.sub(r"\1_", _UNSAFE.sub("_", step.strip()))
 
 
 def _shortened(step: str) -> str:
-    raw = os.fsencode(step)
+    raw = step.encode()
     return step if len(raw) <= MAX_NAME_BYTES else raw[:MAX_NAME_BYTES].decode(errors="ignore") + "~"
 
 

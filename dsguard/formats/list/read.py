@@ -1,17 +1,14 @@
 """The files that a list names, with what the list says about each."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from dsguard import sniff
 from dsguard.formats import loose
 from dsguard.formats.list.meaning import Meaning
 from dsguard.formats.list.survey import survey
 from dsguard.formats.loose import read
-from dsguard.model.columns import MISSING, Blobs, Mask
+from dsguard.model.columns import Blobs
 from dsguard.model.parts import Span
 from dsguard.model.records import Batch, Content, Field, Role
+from dsguard.payloads.wire import only
 
 __all__ = ["interpret", "read", "survey"]
 
@@ -38,11 +35,7 @@ def _files(batch: Batch, meaning: Meaning) -> dict[str, Field]:
     are_images = meaning.all_images | (claimed != 0) | (sniff.encodings_of(files) != 0)
     fields = {}
     if meaning.all_images or (are_images & files.present).any():
-        fields["image"] = Field(Role.IMAGE, _only(files, are_images), claimed=claimed)
+        fields["image"] = Field(Role.IMAGE, only(files, are_images), claimed=claimed)
     if not fields or (~are_images & files.present).any():
-        fields["data"] = Field(Role.BYTES, _only(files, ~are_images))
+        fields["data"] = Field(Role.BYTES, only(files, ~are_images))
     return fields
-
-
-def _only(files: Blobs, rows: Mask) -> Blobs:
-    return replace(files, sizes=np.where(rows, files.sizes, MISSING))

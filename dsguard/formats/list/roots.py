@@ -70,7 +70,7 @@ class Roots:
 
     def cleaned(self, name: str) -> str:
         """A name as a path. A URL that is not to be followed becomes a local path that does not exist."""
-        name = name.replace("\\", "/")
+        name = filenames.as_path(name).replace("\\", "/")
         if "://" not in name:
             return name
         trusted = (*OBJECT_STORES, self._file.partition("://")[0])

@@ -12,7 +12,7 @@ import numpy as np
 
 from dsguard import storage
 from dsguard.errors import StorageError
-from dsguard.formats import filenames
+from dsguard.formats import filenames, loose
 from dsguard.formats.base import NotThisFormatError
 from dsguard.formats.list import FORMAT
 from dsguard.formats.list.detect import (
@@ -34,18 +34,22 @@ from dsguard.formats.list.meaning import (
     text_fields,
 )
 from dsguard.formats.list.roots import Root, Roots, with_suffixes
-from dsguard.model.columns import Array, Blobs, Columns, Indices
+from dsguard.model.columns import Array, Blobs, Columns, Indices, Mask
 from dsguard.model.finding import Finding, unchecked
 from dsguard.model.options import Hints
-from dsguard.model.parts import Loose, Part
+from dsguard.model.parts import Part
 from dsguard.model.splits import is_split_name, split_in
 from dsguard.model.traits import ANNOTATIONS
-from dsguard.text import as_argument, command
+from dsguard.text import as_argument, clipped, command
 
 SAMPLED_BYTES = 64 << 10
 SAMPLED_NAMES = 10_000
 CLASS_FILES = ("classes.txt", "synsets.txt")
 MAX_CLASS_FILE = 16 << 20
+# Cells that table readers take for a missing value.
+NO_VALUE = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"))
+# With more lines than this that name no image, they are no slips.
+MAX_ODD_LINES = 20
 TITLES = {"plain": "a list of paths", "lst": "an MXNet list", "table": "a table of paths"}
 PAIRED = "each of its lines pairs several files, and a shard would hold only one of them; pack them as tar"
 
@@ -93,13 +97,8 @@ def _lines_to_sample(lines: list[str]) -> int:
 
 class _Survey:
     def __init__(self, file: str, hints: Hints, roots: Roots, dialect: Dialect, entries: Entries) -> None:
-        self._file, self._hints, self._roots, self._dialect, self._entries = (
-            file,
-            hints,
-            roots,
-            dialect,
-            entries,
-        )
+        self._file, self._hints, self._roots = file, hints, roots
+        self._dialect, self._entries = dialect, entries
         self._columns = entries.columns
         self._names = roots.relative([roots.cleaned(name.strip()) for name in entries.columns[dialect.path]])
         self._sample = self._names[:: len(self._names) // SAMPLED_NAMES + 1]
@@ -218,6 +217,7 @@ class _Survey:
     def _parts_of(self, split: str, rows: Indices) -> Iterator[Part]:
         part = self._part(self._names, split, rows, self._meaning)
         findings = [*self._syntax(part.layout.lines, is_first=rows[0] == 0), *self._bad_labels(rows)]
+        findings += syntax_findings("no-entry", self._odd_lines(part), part.layout.lines)
         findings += misspelt_classes(self._meaning.labels) if rows[0] == 0 else ()
         yield replace(part, findings=(*findings, *part.findings))
         for index, names in self._partners.items():
@@ -248,7 +248,7 @@ class _Survey:
             signature=repr((self._dialect.kind, self._dialect.header)),
             inferred=f"{TITLES[self._dialect.kind]}{described}, from {root.folder or '.'}",
             classes=self._classes(meaning.labels),
-            loose=Loose(root.folder, Blobs.of_text(names), labels),
+            loose=loose.files_in(root.folder, names, labels),
             seekable=True,
             # A table's loader reads it whole and shuffles. The other lists are packed or read in order.
             ordered=self._dialect.kind != "table",
@@ -269,6 +269,21 @@ class _Survey:
         if self._entries.failure and is_first:
             yield unchecked(self._entries.failure)
 
+    def _odd_lines(self, part: Part) -> list[int]:
+        """The lines of a list of images that name no file at all."""
+        assert part.loose is not None
+        if self._dialect.has_ids or not self._meaning.all_images or not self._rows_without_suffix:
+            return []
+        lines = self._entries.lines[self._rows_without_suffix].tolist()
+        names = (self._names[row] for row in self._rows_without_suffix)
+        paths = (name and os.path.join(part.loose.root, name) for name in names)
+        return [line for line, path in zip(lines, paths, strict=True) if not (path and storage.exists(path))]
+
+    @cached_property
+    def _rows_without_suffix(self) -> list[int]:
+        rows = [row for row, name in enumerate(self._names) if "." not in name and "/" not in name]
+        return rows if len(rows) <= MAX_ODD_LINES else []
+
     def _bad_labels(self, rows: Indices) -> Iterator[Finding]:
         """A few lines without a number are a slip. Words or fractions throughout may well be meant."""
         lines, labels = self._entries.lines[rows], self._meaning.labels
@@ -276,11 +291,26 @@ class _Survey:
         if labels is not None and self._labels is not None:
             absent |= np.isnan(self._labels[rows]).reshape(len(rows), -1).all(axis=1)
             if not absent.all():
-                yield from syntax_findings("non-integer-label", lines[absent], lines, severity="warning")
+                words = list(self._words_among_classes(rows, absent, labels))
+                blank = np.setdiff1d(np.flatnonzero(absent), [finding.record or 0 for finding in words])
+                yield from words
+                yield from syntax_findings("non-integer-label", lines[blank], lines, severity="warning")
         if self._dialect.kind == "plain" and any(self._columns[1]):
             odd = {text for text in set(self._columns[1]) if not _is_whole(text)}
             flawed = np.fromiter(map(odd.__contains__, self._columns[1]), bool)[rows]
             yield from syntax_findings("non-integer-label", lines[flawed & ~absent], lines)
+
+    def _words_among_classes(self, rows: Indices, absent: Mask, labels: Labels) -> Iterator[Finding]:
+        """Unlike a blank, which may mean "unlabelled", a word stops a loader or is read as class 0."""
+        assert self._labels is not None
+        if len(labels.columns) > 1 or labels.classes or (self._labels[rows][~absent] % 1).any():
+            return
+        for record in np.flatnonzero(absent).tolist():
+            cell = self._columns[labels.columns[0]][rows[record]].strip()
+            if cell.lower() not in NO_VALUE:
+                line = self._entries.lines[rows[record]] + 1
+                message = f"line {line:,} has the label {clipped(cell, 40)!r}, where the others are numbers"
+                yield Finding("label-range", "error", message, record=record, cause="not-a-number")
 
 
 def _is_whole(text: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dsguard import pulse
 from dsguard.errors import RefusedError
-from dsguard.formats import loose
+from dsguard.formats import filenames, loose
 from dsguard.formats.base import Block, Schema, Slot, Target
 from dsguard.formats.carried import Carried, carried, unique
 from dsguard.formats.list import FORMAT
@@ -65,14 +65,15 @@ class Copies(Target):
         if not files.present.all():
             raise RefusedError(f"some records have no {self.files} to write as a file; convert to webdataset")
         keys = block.keys.texts() if block.keys else [""] * block.count
-        made = {""}
+        made = {shard}
         for position, (key, content) in enumerate(zip(keys, files, strict=True), first):
             top = next((top for top in self.tops if key.startswith(top)), "")
             name = names.take(key.removeprefix(top) or f"{position:09}", content)
-            if (folder := os.path.dirname(name)) not in made:
-                os.makedirs(os.path.join(shard, folder), exist_ok=True)
+            path = os.path.join(shard, filenames.as_path(name))
+            if (folder := os.path.dirname(path)) not in made:
+                os.makedirs(folder, exist_ok=True)
                 made.add(folder)
-            with open(os.path.join(shard, name), "xb") as file:
+            with open(path, "xb") as file:
                 file.write(content)
             pulse.beat()
             yield name.rpartition(".")[0] if self.dialect.has_ids else name

@@ -9,6 +9,7 @@ import numpy as np
 from dsguard import sniff, storage, text
 from dsguard.formats import compression, meanings, sequential, tallies
 from dsguard.formats.base import HEAD_BYTES, NotThisFormatError
+from dsguard.formats.loose import Archived
 from dsguard.formats.sequential import Source, Stretch
 from dsguard.formats.webdataset import FORMAT, layout, payloads, tree
 from dsguard.formats.webdataset.audit import Audit
@@ -17,7 +18,7 @@ from dsguard.formats.webdataset.headers import BLOCK, MAGIC_AT, size_in
 from dsguard.formats.webdataset.layout import Layout
 from dsguard.formats.webdataset.members import Gap, Member, Walk, decoded, find_header
 from dsguard.formats.webdataset.samples import samples
-from dsguard.model.columns import Blobs
+from dsguard.model.columns import MISSING, Blobs
 from dsguard.model.finding import Finding, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import SPAN_BYTES, Part, Span
@@ -30,6 +31,7 @@ IMAGE = "image"
 # torch.save writes no tar, whatever people call its files.
 _CHECKPOINTS = (".pth.tar", ".pt.tar", ".ckpt.tar")
 _NO_SAMPLES = "holds neither samples nor an image folder; unpack it to check it, or give --format webdataset"
+_HAS_LINKS = "has links in place of images; unpack it and shard the folder"
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
 
@@ -142,29 +144,31 @@ def _cut(part: Part, file: File, where: Where) -> Part:
 
 def _folder_parts(file: File, whole: Stretch, contents: tree.Contents) -> list[Part]:
     sets = list(contents.sets(os.path.basename(file.path).partition(".")[0]))
-    return [
-        Part(
+    parts: list[Part] = []
+    for found, chosen in sets:
+        name = (found.folder or ".") + ("" if found.batched else " (passed over)")
+        names = Blobs.of_text(contents.images[member] for member in found.members)
+        # The first part takes what concerns the whole archive.
+        others, damage = (None, []) if parts else (Blobs.of_text(contents.others), contents.findings)
+        part = Part(
             FORMAT.name,
             file.path,
             tuple(_folder_spans(file, whole, chosen)),
             records=len(chosen.offsets),
-            name=""
-            if len(sets) == 1
-            else (found.folder or ".") + ("" if found.batched else " (passed over)"),
+            name=name if len(sets) > 1 else "",
             split=found.split,
             signature=f"images of {found.classes}",
             inferred=found.inferred,
             classes=found.classes,
             batched=found.batched,
             ordered=False,
-            immovable="has links in place of images; unpack it and shard the folder"
-            if contents.links
-            else None,
-            traits=_traits(whole),
-            findings=(*(() if index else contents.findings), *found.findings),
+            immovable=_HAS_LINKS if contents.links else found.immovable,
+            traits=_traits(whole) | found.traits,
+            findings=(*damage, *found.findings),
+            layout=Archived(found.folder, names, others=others),
         )
-        for index, (found, chosen) in enumerate(sets)
-    ]
+        parts.append(part)
+    return parts
 
 
 def _folder_spans(file: File, whole: Stretch, chosen: tree.Chosen) -> Iterator[Span]:
@@ -220,7 +224,7 @@ def _one_image(fields: dict[str, Field]) -> dict[str, Field]:
         return fields
     first = fields[names[0]].column
     assert isinstance(first, Blobs)
-    joined = Blobs(first.buffer, first.starts.copy(), np.full_like(first.sizes, -1))
+    joined = Blobs(first.buffer, first.starts.copy(), np.full_like(first.sizes, MISSING))
     claimed = np.zeros(len(first), np.uint8)
     rest = dict(fields)
     for name in names:
@@ -229,7 +233,7 @@ def _one_image(fields: dict[str, Field]) -> dict[str, Field]:
         moved = column.present & ~joined.present
         joined.starts[moved], joined.sizes[moved] = column.starts[moved], column.sizes[moved]
         claimed[moved] = sniff.encoding_named(f".{name}")
-        column.sizes[moved] = -1
+        column.sizes[moved] = MISSING
         if not column.present.any():
             del rest[name]
     return {IMAGE: Field(Role.IMAGE, joined, claimed=claimed), **rest}

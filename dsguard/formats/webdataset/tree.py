@@ -72,7 +72,14 @@ class Contents:
         if len(self.others) > len(self.images) * 4:
             return False
         folders = {posixpath.dirname(path) for path in self.images}
-        return len(folders) > 1 or any(posixpath.basename(path).count(".") > 1 for path in self.images)
+        # JPEGImages/1.jpg and Annotations/1.xml have different keys, so they cannot be one sample.
+        stems = {filenames.stem(path) for path in self.others}
+        is_annotated = 2 * sum(filenames.stem(path) in stems for path in self.images) > len(self.images)
+        return (
+            len(folders) > 1
+            or is_annotated
+            or any(posixpath.basename(path).count(".") > 1 for path in self.images)
+        )
 
     def sets(self, name: str) -> Iterator[tuple[trees.ImageSet, Chosen]]:
         offsets = np.array(self.offsets, np.int64)

@@ -71,7 +71,7 @@ class _Copy(_Shards):
     def __init__(self, *, of_folder: bool) -> None:
         self._of_folder = of_folder
         self.notes = (
-            "Each image becomes a sample, with its class number as .cls; other files are left out."
+            "Each image becomes a sample, with its class number as .cls."
             if of_folder
             else "Samples keep their keys, unless a key has a dot in its last part or repeats in a shard.",
         )

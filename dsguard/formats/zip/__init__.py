@@ -7,7 +7,7 @@ import numpy as np
 
 from dsguard.formats.base import Format
 from dsguard.formats.loose import Archived
-from dsguard.model.columns import Array, Blobs, Indices
+from dsguard.model.columns import Array, Indices
 from dsguard.model.parts import Part, Span
 
 LOCAL_HEADER = b"PK\x03\x04"
@@ -15,7 +15,6 @@ LOCAL_HEADER = b"PK\x03\x04"
 
 @dataclass(frozen=True)
 class Members(Archived):
-    names: Blobs
     # A row of directory.ENTRY for each.
     entries: Array
     labels: Indices | None = None
@@ -30,7 +29,9 @@ class Members(Archived):
 
     def span(self, file: str, rows: slice | Indices) -> Span:
         labels = None if self.labels is None else self.labels[rows]
-        taken = replace(self, names=self.names[rows].copy(), entries=self.entries[rows], labels=labels)
+        taken = replace(
+            self, names=self.names[rows].copy(), entries=self.entries[rows], labels=labels, others=None
+        )
         return Span(Zip.name, file, taken, int(taken.entries["room"].sum()), len(taken.entries))
 
 

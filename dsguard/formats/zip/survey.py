@@ -70,7 +70,8 @@ def _parts(file: str, directory: Directory) -> list[Part]:
         parts.append(_part(file, found, members, name=_name(found) if len(sets) > 1 else ""))
     if parts and others:
         rest = Members("", everything.names[np.array(others)], everything.entries[others], are_records=False)
-        parts[0] = replace(parts[0], side_spans=tuple(_spans(file, rest)))
+        layout = replace(parts[0].layout, others=rest.names)
+        parts[0] = replace(parts[0], side_spans=tuple(_spans(file, rest)), layout=layout)
     return parts
 
 
