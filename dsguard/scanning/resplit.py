@@ -27,7 +27,9 @@ def folds_apart(read: Read) -> Read:
     alike = defaultdict(list)
     for dataset in read:
         numbers = tuple(number_in(part.path) for part in dataset.parts)
-        if dataset.split and len(numbers) > 1 and None not in numbers and not dataset.family:
+        # Files that a source list or a manifest names are read as one, whatever they hold.
+        is_by_name_alone = "*" in os.path.basename(dataset.path)
+        if dataset.split and is_by_name_alone and len(numbers) > 1 and None not in numbers:
             alike[_project(dataset), numbers].append(dataset)
     folded = set()
     for splits in alike.values():

@@ -48,3 +48,12 @@ def test_a_whole_beside_its_pieces_is_no_split(tmp_path, trained, count):
     for name, rows in {"train": range(10), "train_split": trained, "val_split": [8, 9]}.items():
         put(tmp_path / f"{name}.csv", "path,label\n" + "".join(f"images/{n:03}.jpg,{n % 2}\n" for n in rows))
     assert leaks(dsguard.scan(tmp_path, jobs=1)) == count
+
+
+def test_folds_that_source_lists_join_do_leak(tmp_path):
+    for split in "train", "val":
+        put(tmp_path / f"{split}.txt", f"{split}_0.npy\n{split}_1.npy\n")
+    halves = range(10), range(10, 20)
+    assert (
+        leaks(scanned(tmp_path, train_0=halves[0], val_0=halves[1], train_1=halves[1], val_1=halves[0])) == 20
+    )
