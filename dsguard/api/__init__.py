@@ -11,7 +11,6 @@ from dsguard.api.settings import scan_options, shard_options
 from dsguard.errors import DsguardError, UsageError
 
 if TYPE_CHECKING:
-    from dsguard.model.options import Options
     from dsguard.model.report import Report
     from dsguard.sharding.result import ShardResult
     from dsguard.sharding.trace import Origin
@@ -47,9 +46,7 @@ def scan(paths: Paths, **options: Unpack[ScanKeywords]) -> "Report":
     """
     from dsguard import scanning
 
-    named, chosen = _strings(paths), scan_options(options)
-    _require_shared(chosen, named)
-    return scanning.scan(named, chosen)
+    return scanning.scan(_strings(paths), scan_options(options))
 
 
 def check(paths: Paths, **options: Unpack[ScanKeywords]) -> "Report":
@@ -109,9 +106,7 @@ def shard(sources: Paths, **options: Unpack[ShardKeywords]) -> "ShardResult":
     """
     from dsguard import sharding
 
-    named, (chosen, layout) = _strings(sources), shard_options(options)
-    _require_shared(chosen, named, None if layout.dry_run else layout.output)
-    return sharding.shard(named, chosen, layout)
+    return sharding.shard(_strings(sources), *shard_options(options))
 
 
 def verify(folder: PathLike, against: Paths | None = None, **options: Unpack[VerifyKeywords]) -> "Report":
@@ -122,7 +117,6 @@ def verify(folder: PathLike, against: Paths | None = None, **options: Unpack[Ver
     sources = [] if against is None else _strings(against)
     if against is not None and not sources:
         raise UsageError("`against` names no source; leave it out to check only the manifest")
-    _require_shared(chosen, [shards, *sources])
     return sharding.verify(shards, sources, chosen)
 
 
@@ -135,14 +129,6 @@ def trace(shard: PathLike, record: int | str) -> "Origin":
     except ValueError as error:
         raise UsageError(f"record {record!r}: {error}") from None
     return origin_of(_string(shard), position)
-
-
-def _require_shared(options: "Options", sources: list[str], output: str | None = None) -> None:
-    if options.cluster is not None:
-        from dsguard.workers.cluster import ClusterPool
-
-        with ClusterPool(options.cluster, options.jobs, options.timeout) as pool:
-            pool.require_shared(sources, output)
 
 
 def _string(path: PathLike) -> str:

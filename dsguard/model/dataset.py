@@ -52,6 +52,6 @@ class Dataset:
         index, position = self.locate(record)
         part = self.parts[index]
         if part.loose is not None and position < len(part.loose.names):
-            key = part.loose.names.text(position)
+            key = os.fsdecode(bytes(part.loose.names.at(position)))
             return os.path.join(part.loose.root, key), key
         return part.path, self.facts.key(record)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 def scan(paths: Sequence[str], options: Options) -> "Report":
     with Session(options) as session:
+        session.pool.require_shared(paths)
         # Imported here, so that the first worker starts while NumPy loads.
         from dsguard.scanning.engine import run_scan
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from dsguard import images
-from dsguard.inspection.span import Depth, SpanTask
+from dsguard.inspection.span import Depth, SpanTask, unread
 from dsguard.model.dataset import Dataset
 from dsguard.model.facts import Facts, join
 from dsguard.model.finding import unchecked
@@ -70,11 +70,16 @@ def _is_bulk(works: list[Work], session: Session) -> bool:
     return share >= 1 and share >= session.pool.size
 
 
+def _void(part: Part, facts: Facts) -> tuple[Part, Facts]:
+    """Pieces of two versions of a file look like damage, so nothing that was read of it counts."""
+    why = unchecked("changed while it was read; scan it again when it is at rest")
+    return replace(part, findings=()), unread(facts.count, why)
+
+
 def _merge(dataset: Dataset, finished: list[tuple[Part, Facts]], changed: set[str]) -> None:
+    finished = [_void(part, facts) if part.path in changed else (part, facts) for part, facts in finished]
     for part, facts in finished:
         facts.findings[:0] = part.findings
-        if part.path in changed:
-            facts.findings.append(unchecked("changed while it was read; scan it again when it is at rest"))
         facts.findings = [
             finding if finding.file or finding.record is not None else replace(finding, file=part.path)
             for finding in facts.findings

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 def shard(sources: Sequence[str], options: Options, request: ShardOptions) -> "ShardResult":
     with Session(options) as session:
+        session.pool.require_shared(sources, None if request.dry_run else request.output)
         from dsguard.sharding.engine import run_shard
 
         return run_shard(sources, request, session)
@@ -25,6 +26,7 @@ def shard(sources: Sequence[str], options: Options, request: ShardOptions) -> "S
 def verify(folder: str, against: Sequence[str], options: Options) -> "Report":
     # No setting may hide a finding here, and nothing is taken on trust from the cache.
     with Session(replace(options, no_cache=True, ignore=(), quick=False, fail_on="error")) as session:
+        session.pool.require_shared([folder, *against])
         from dsguard.sharding.verification import run_verify
 
         return run_verify(folder, against, session)

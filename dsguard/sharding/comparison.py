@@ -66,9 +66,7 @@ class Comparison:
         except RefusedError as error:
             yield self._mismatch(f"cannot have come from this source: {error}")
             return
-        self.lacking += coverage.note(
-            coverage.left_behind(self._against, found, self._session.options.exclude)
-        )
+        self.lacking += coverage.note(coverage.left_at_discovery(found, self._session.options.exclude))
         gather(found, "count", self._session)
         findings = [
             *found.findings,

@@ -45,7 +45,7 @@ def run_shard(paths: Sequence[str], request: ShardOptions, session: Session) -> 
     space = workspace(output, one_machine=session.options.cluster is None)
     if space.is_taken() and not request.dry_run:
         return _already_written(space, origin["identity"], options, session)
-    left = coverage.left_behind(paths, found, session.options.exclude)
+    left = coverage.left_at_discovery(found, session.options.exclude)
     coverage.require_no_annotations(left, found)
     jobs, planned = _plan(found, base, request, session)
     planned = replace(planned, options=options, source=origin | planned.source)

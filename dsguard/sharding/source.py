@@ -155,6 +155,8 @@ def _stop_for(obstacles: list[Finding], request: ShardOptions) -> None:
 def _cautions(findings: list[Finding], request: ShardOptions) -> list[str]:
     """Faults that the shards will inherit or hide."""
     kinds = {f.rule: f for f in findings if f.rule in ("rows-unwritten", "count-mismatch", "file-missing")}
+    # Members of a tar that belong to no sample are known only once it is read.
+    kinds |= {f.cause: f for f in findings if f.cause in ("link", "passed-over") and f.key is None}
     kept = (
         f for f in kinds.values() if not (f.records and _is_unwanted(f, request)) and not is_unreadable(f)
     )

@@ -53,6 +53,9 @@ class Pool(ABC):
     def warm_up(self, modules: Sequence[str], workers: int = 1) -> None:  # noqa: B027
         """Get ready for work that is about to come, and will probably need these modules."""
 
+    def require_shared(self, sources: Sequence[str], output: str | None = None) -> None:  # noqa: B027
+        """Refuse local paths that a worker cannot see: it would call files missing, or keep its shards."""
+
     def insist(
         self,
         function: Callable[[Task], Result],

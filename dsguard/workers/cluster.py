@@ -74,8 +74,7 @@ class ClusterPool(Pool):
                     "the Dask cluster has no workers. Start some with `dask worker`."
                 ) from None
 
-    def require_shared(self, sources: Sequence[str], output: str | None) -> None:
-        """Refuse local paths that a worker cannot see: it would call files missing, or keep its shards."""
+    def require_shared(self, sources: Sequence[str], output: str | None = None) -> None:
         with ExitStack() as stack:
             proofs = {path: _nearest_existing(path) for path in sources if "://" not in path}
             if output is not None and "://" not in output:

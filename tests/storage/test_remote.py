@@ -76,6 +76,22 @@ def test_a_read_never_mixes_two_versions(bucket, over_http, replacement):
             file.read(4, 5)
 
 
+def test_an_object_that_is_replaced_after_its_survey_is_not_called_damaged(bucket, tmp_path):
+    old = numbered_hdf5(tmp_path / "a.h5", 100, compression="gzip").read_bytes()
+    new = numbered_hdf5(tmp_path / "b.h5", 9000).read_bytes()
+    bucket.put("a.h5", old)
+    methods = []
+    bucket.fail = lambda method, path: methods.append(method)
+    assert dsguard.scan(f"{bucket.url}/a.h5", no_cache=True).ok
+    # The last file that is opened is that of the span, and after it comes only the closing look.
+    countdown = iter(range(methods.count("HEAD") - 2, -99, -1))
+    bucket.fail = lambda method, path: (
+        bucket.put("a.h5", new) if method == "HEAD" and not next(countdown) else None
+    )
+    report = dsguard.scan(f"{bucket.url}/a.h5", no_cache=True)
+    assert (report.exit_code, [finding.rule for finding in report.findings]) == (3, ["unchecked"])
+
+
 def test_errors_quote_no_credentials(bucket, monkeypatch):
     async def refuse(*arguments, **options):
         raise ValueError(f"bad key {SECRET} for http://me:hunter2@127.0.0.1/a?Signature=abc")
