@@ -40,6 +40,8 @@ class Discovery:
     notes: list[str] = field(default_factory=list)
     # Every file that was seen under the paths. The images of a folder are the very `Loose` of its part.
     files: list[Loose] = field(default_factory=list)
+    # By `Dataset.path`, the splits that `shard --separate` has replaced with the names of its folders.
+    renamed: dict[str, str | None] = field(default_factory=dict)
 
 
 def discover(paths: Sequence[str], session: Session) -> Discovery:

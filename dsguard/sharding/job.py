@@ -81,11 +81,12 @@ class Job:
     def summary(self) -> SplitSummary:
         part = next(part for part in self.dataset.parts if part.records)
         if self.cargo.schema is None:
-            per_row = sum(array.row_elements for array in part.arrays if array.per_record)
+            arrays = (array for array in part.arrays if array.per_record)
+            per_row = [0 if array.dtype in ("vlen", "string") else array.row_elements for array in arrays]
         else:
             columns = (field.column for field in self.cargo.schema.fields.values())
-            per_row = sum(column[0].size for column in columns if not isinstance(column, Blobs))
-        elements = per_row * self.shards[0].records
+            per_row = [0 if isinstance(column, Blobs) else column[0].size for column in columns]
+        elements = sum(per_row) * self.shards[0].records if all(per_row) else 0
         return SplitSummary(self.dataset.split, part.inferred, self.plan.reason, max(self.nbytes), elements)
 
     @property

@@ -28,6 +28,13 @@ def stem(path: str) -> str:
     return re.sub(r"[\x00-\x1f]", "_", name).lstrip(".") or "data"
 
 
+def distinct_stems(paths: Sequence[str]) -> dict[str, str]:
+    """A name for each path: its stem, or where others have that too, all that sets it apart."""
+    stems = {path: stem(path) for path in paths}
+    counts, shared = Counter(stems.values()), os.path.commonprefix(paths).rfind("/") + 1
+    return {path: name if counts[name] == 1 else path[shared:] for path, name in stems.items()}
+
+
 def locate_output(paths: Sequence[str], datasets: list[Dataset], asked: str | None) -> tuple[str, str]:
     """The output folder, and the stem of its shards' names."""
     given = [normalise(path) for path in paths]

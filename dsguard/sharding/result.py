@@ -14,7 +14,7 @@ class SplitSummary:
     # What was inferred about the source, and what decided the number of shards.
     inferred: str
     reason: str
-    # Of the largest shard: its uncompressed payload, and the elements of all its arrays.
+    # Of the largest shard: its uncompressed payload, and the elements of all its arrays (0 if some vary).
     nbytes: int
     elements: int
 

@@ -25,7 +25,7 @@ from dsguard.scanning.readings import loose_stamps
 from dsguard.scanning.session import Session
 from dsguard.scanning.survey import stamps_of
 from dsguard.sharding import coverage
-from dsguard.sharding.names import stem
+from dsguard.sharding.names import distinct_stems
 
 UNREADABLE = ("container-corrupt", "file-missing")
 PASSED_OVER = "passed_over"
@@ -50,10 +50,12 @@ def find_splits(paths: Sequence[str], session: Session) -> Discovery:
     ranks = {path: rank for rank, path in reversed(list(enumerate(given)))}
     splits: dict[str | None, list[Dataset]] = {}
     has_records = any(dataset.batched for dataset in found.datasets)
+    own_names = distinct_stems([d.path for d in found.datasets]) if session.options.separate else {}
+    found.renamed = {dataset.path: dataset.split for dataset in found.datasets if dataset.path in own_names}
     for dataset in sorted(found.datasets, key=lambda dataset: _rank(dataset.parts[0].path, ranks)):
         if dataset.parts[0].loose is not None and not dataset.batched and has_records:
             continue
-        split = stem(dataset.path) if session.options.separate else dataset.split or dataset.parts[0].name
+        split = own_names.get(dataset.path) or dataset.split or dataset.parts[0].name
         split = re.sub(r"[^\w-]+", "_", split or "").strip("_")
         # Images beside the class folders of an archive have no label, so they cannot join the others.
         if has_records and not dataset.batched and dataset.parts[0].records:
@@ -114,7 +116,13 @@ def select(found: Discovery, request: ShardOptions, session: Session) -> list[So
         if part.immovable:
             raise RefusedError(f"{part.path}: {part.immovable}")
     judged = request.drop_bad or bool(request.drop)
-    gather(found, "full" if judged or request.stratify else "count", session)
+    splits, in_full = found.datasets, judged or request.stratify
+    gather(found, "full" if in_full else "count", session, find_folds=in_full)
+    if len(found.datasets) > len(splits):
+        raise RefusedError(
+            f"{splits[0].path}: the numbered files are folds of the same records, and joining them would put "
+            "every held-out record into training. Pass --separate, or shard one fold at a time."
+        )
     read = [replace(f, dataset=dataset.path) for dataset in found.datasets for f in dataset.facts.findings]
     # Rot in earlier shards must not come out again under fresh checksums.
     for folder, (manifest, _) in found.manifests.items():
@@ -122,7 +130,8 @@ def select(found: Discovery, request: ShardOptions, session: Session) -> list[So
     obstacles = [f for f in found.findings + read if f.rule == UNCHECKED or is_unreadable(f)]
     obstacles = conclude(found.datasets, obstacles, replace(session.options, ignore=())).findings
     _stop_for(obstacles, request)
-    verdicts = rules.judge(found.datasets, session.options, in_full=request.drop) if judged else []
+    as_scanned = [replace(d, split=found.renamed.get(d.path, d.split)) for d in found.datasets]
+    verdicts = rules.judge(as_scanned, session.options, in_full=request.drop) if judged else []
     unwanted = [
         f for f in verdicts if f.records and f.rule not in session.options.ignore and _is_unwanted(f, request)
     ]

@@ -57,3 +57,12 @@ def test_folds_that_source_lists_join_do_leak(tmp_path):
     assert (
         leaks(scanned(tmp_path, train_0=halves[0], val_0=halves[1], train_1=halves[1], val_1=halves[0])) == 20
     )
+
+
+def test_dropping_leaks_does_not_empty_the_folds(tmp_path):
+    (folder := tmp_path / "folds").mkdir()
+    files = {f"val_{k}": range(k, 30, 3) for k in range(3)}
+    scanned(folder, **files, **{f"train_{k}": [row for row in range(30) if row % 3 != k] for k in range(3)})
+    with pytest.raises(dsguard.RefusedError, match="--separate"):
+        dsguard.shard(folder, drop=["split-leak"], jobs=1)
+    assert dsguard.shard(folder, drop=["split-leak"], separate=True, jobs=1).records == 90

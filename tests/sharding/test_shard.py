@@ -93,6 +93,14 @@ def test_splits_get_their_own_folders(tmp_path):
     assert dsguard.verify(result.output, against=tmp_path / "set").ok
 
 
+def test_separate_files_of_one_name_stay_apart(tmp_path):
+    for first, folder in enumerate("ab"):
+        numbered_hdf5(tmp_path / f"set/{folder}/train.h5", 5, first=5 * first)
+    result = dsguard.shard(tmp_path / "set", separate=True)
+    assert [shard.split for shard in result.shards] == ["a_train_h5", "b_train_h5"]
+    assert dsguard.verify(result.output, against=tmp_path / "set").ok
+
+
 def test_several_sources_go_in_the_order_given(tmp_path):
     sources = [numbered_hdf5(tmp_path / "b.h5", 5), numbered_hdf5(tmp_path / "a.h5", 5, first=5)]
     with pytest.raises(UsageError, match="-o"):
