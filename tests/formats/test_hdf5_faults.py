@@ -53,6 +53,72 @@ def test_damaged_index_costs_only_the_rows_under_it(path):
     assert (rule, count <= 64) == ("container-corrupt", True)
 
 
+def test_chunk_that_a_damaged_key_hides_from_h5py(path):
+    save(path, {"data": numbers(300, 4)}, chunks=(1, 4))
+    second_key = path.read_bytes().index(b"TREE\1\1") + 24 + 40
+    first_row = path.read_bytes()[second_key + 8]
+    overwrite(path, second_key + 8, bytes([first_row + 2]))
+    with h5py.File(path) as file:
+        assert not file["data"][first_row].any()
+    assert faults(path) == [("container-corrupt", "error", first_row, 2)]
+
+
+def test_gzip_level_that_hdf5_refuses(path):
+    save(path, {"data": numbers(20, 50)}, chunks=(20, 50), compression="gzip")
+    overwrite(path, path.read_bytes().index(b"deflate") + 8, b"\x14")
+    with h5py.File(path) as file, pytest.raises(OSError, match="filter"):
+        file["data"][0]
+    assert faults(path) == [("container-corrupt", "error", 0, 20)]
+
+
+def test_damaged_address_of_the_driver_block(path):
+    overwrite(save(path, {"data": numbers(9, 9)}), 50, b"\xfe")
+    assert faults(path) == [("container-corrupt", "error", None, None)]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "options"),
+    [("a%d.h5", "a0.h5", {"driver": "family", "memb_size": 2048}), ("a", "a-m.h5", {"driver": "split"})],
+)
+def test_piece_of_a_file_is_unchecked_and_not_damaged(tmp_path, name, first, options):
+    with h5py.File(tmp_path / name, "w", **options) as file:
+        file["data"] = numbers(90, 9)
+    assert faults(tmp_path / first) == [("unchecked", "warning", None, None)]
+
+
+@pytest.mark.parametrize("virtual", [False, True])
+@pytest.mark.parametrize(
+    ("named", "holder", "prefix", "is_found"),
+    [
+        ("b.h5", "link.h5", "", True),
+        ("../real/b.h5", "view/folder/a.h5", "", True),
+        ("/moved/b.h5", "real/a.h5", "", True),
+        ("moved/b.h5", "real/a.h5", "", False),
+        ("real/b.h5", "real/a.h5", ".", True),
+    ],
+)
+def test_other_files_are_found_where_h5py_finds_them(
+    tmp_path, monkeypatch, virtual, named, holder, prefix, is_found
+):
+    for folder in "real", "view":
+        (tmp_path / folder).mkdir()
+    (tmp_path / "link.h5").symlink_to("real/a.h5")
+    (tmp_path / "view/folder").symlink_to("../real")
+    if prefix:
+        monkeypatch.setenv("HDF5_VDS_PREFIX" if virtual else "HDF5_EXT_PREFIX", str(tmp_path / prefix))
+    save(tmp_path / "real/b.h5", {"50%b": numbers(9, 3)})
+    with h5py.File(tmp_path / "real/a.h5", "w") as file:
+        if virtual:
+            layout = h5py.VirtualLayout((9, 3), "f4")
+            layout[:] = h5py.VirtualSource(named, "50%%b", (9, 3))
+            file.create_virtual_dataset("data", layout)
+        else:
+            file["data"] = h5py.ExternalLink(named, "50%b")
+    with h5py.File(tmp_path / holder) as file:
+        assert (file.get("data") is not None and file["data"][:].all()) == is_found
+    assert [rule for rule, *_ in faults(tmp_path / holder)] == ["file-missing"] * (not is_found)
+
+
 def test_damaged_heap_block_costs_its_values(path):
     with h5py.File(path, "w") as file:
         store_blobs(file, "data", [bytes([row + 1]) * 70_000 for row in range(6)])

@@ -203,3 +203,12 @@ def test_corpus_reads_as_h5py_reads_it(corpus):
                         ), path
                         compared += 1
     assert compared > 150
+
+
+@pytest.mark.parametrize("version", ["earliest", "latest"])
+@pytest.mark.parametrize("limits", [(9, None, 7), (12, 9, None), (20, None, 11), (None, 5, None)])
+def test_any_axis_may_be_the_unlimited_one(tmp_path, version, limits):
+    values = numbers(9, 5, 7)
+    with h5py.File(tmp_path / "a.h5", "w", libver=version) as file:
+        file.create_dataset("data", data=values, chunks=(2, 2, 3), maxshape=limits)
+    assert np.array_equal(stored(survey(tmp_path / "a.h5")[0].spans, "data"), values)

@@ -15,8 +15,9 @@ import numpy as np
 from dsguard.formats.arrays.contiguous import stretches
 from dsguard.formats.arrays.model import Fault, Rows, Shape, Source, cell
 from dsguard.formats.arrays.session import HELD_BYTES, Session
-from dsguard.formats.hdf5.decoding import Buffer, Decoder, gathered, in_lots
+from dsguard.formats.hdf5.decoding import Buffer, Decoder, in_lots
 from dsguard.model.columns import Array, Indices
+from dsguard.storage.ranges import read_ranges
 
 
 def grid_of(shape: Shape, chunk: Shape) -> Shape:
@@ -69,7 +70,7 @@ class Chunked(Source):
         starts, sizes = firsts[run] * slab, counts[run] * slab
         is_complete, holds_whole_rows = len(run) == len(places) * tiles, decoder.chunk[1:] == self.shape[1:]
         if not decoder.filters and is_complete and holds_whole_rows:
-            data = gathered(session.file(decoder.file), entries["offset"] + starts, sizes).buffer
+            data = read_ranges(session.file(decoder.file), entries["offset"] + starts, sizes).buffer
             return Rows(data.view(cell(decoder.itemsize)).reshape(shape))
         out = np.empty(shape, cell(decoder.itemsize))
         if not is_complete:

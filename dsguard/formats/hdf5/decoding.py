@@ -13,8 +13,9 @@ from dsguard import pulse
 from dsguard.formats.arrays.model import Fault, Shape, damage
 from dsguard.formats.arrays.session import HELD_BYTES, Session, Spill, inflated, pieces
 from dsguard.formats.hdf5.filters import GZIP, Filter, is_simple
-from dsguard.model.columns import Array, Blobs, Indices
+from dsguard.model.columns import Array, Indices
 from dsguard.storage import File
+from dsguard.storage.ranges import read_ranges
 
 # `skipped` has a bit for each filter that was left out for this chunk.
 ENTRY = np.dtype([("number", "i8"), ("offset", "i8"), ("size", "u4"), ("skipped", "u1")])
@@ -40,7 +41,9 @@ class Decoder:
     @property
     def streams(self) -> bool:
         """Whether a chunk can be decoded without holding all of it."""
-        return [filter.number for filter in self.filters] in ([], [GZIP])
+        return [filter.number for filter in self.filters] in ([], [GZIP]) and not any(
+            filter.has_invalid_options for filter in self.filters
+        )
 
     def corner(self, number: int) -> Shape:
         return tuple((np.array(np.unravel_index(number, self.grid)) * self.chunk).tolist())
@@ -67,7 +70,7 @@ class Decoder:
             if self.streams and self.chunk_bytes > HELD_BYTES:
                 for number, offset, size, skipped in entries.tolist():
                     packed = pieces(session.file(self.file), offset, size)
-                    plain = packed if skipped else inflated(packed, wrapped=True)
+                    plain = packed if skipped & 1 else inflated(packed, wrapped=True)
                     where[number] = self._streamed(plain, spill, offset)
                     if isinstance(where[number], Fault) and size == self.chunk_bytes:
                         where[number] = _appended(self._through_library(session, number, offset), spill)
@@ -111,12 +114,14 @@ def _unfiltered(data: Buffer, steps: list[tuple[int, Filter]], skipped: int, nby
     for position, filter in steps:
         if skipped >> position & 1:
             continue
+        if filter.has_invalid_options:
+            return None
         if filter.number == GZIP:
             try:
                 data = deflate.zlib_decompress(data, nbytes)
             except deflate.DeflateError:
                 return None
-        elif filter.options and 1 < filter.options[0] < len(data):
+        elif 1 < filter.options[0] < len(data):
             data = shuffled(data, filter.options[0], undo=True)
     return data if len(data) == nbytes else None
 
@@ -137,14 +142,8 @@ def _damaged(offset: int, why: str) -> Fault:
     return damage(f"lies in a damaged chunk at byte {offset:,}: {why}")
 
 
-def gathered(file: File, offsets: Indices, sizes: Indices) -> Blobs:
-    """Ranges that lie within a file, with one read for those that follow each other."""
-    opens = np.flatnonzero(offsets != np.append(-1, (offsets + sizes)[:-1]))
-    return Blobs.end_to_end(file.gather(offsets[opens], np.add.reduceat(sizes, opens)).buffer, sizes)
-
-
 def in_lots(file: File, offsets: Indices, sizes: Indices) -> Iterator[memoryview]:
     """Ranges of a file, fetched in lots that stay in the processor's cache."""
     edges = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // LOT_BYTES, prepend=-1, append=-2))
     for first, stop in pairwise(edges.tolist()):
-        yield from gathered(file, offsets[first:stop], sizes[first:stop])
+        yield from read_ranges(file, offsets[first:stop], sizes[first:stop])

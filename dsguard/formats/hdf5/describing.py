@@ -29,7 +29,8 @@ from dsguard.formats.hdf5.elements import Element, element_of
 from dsguard.formats.hdf5.filters import filters_of, is_simple
 from dsguard.formats.hdf5.headers import layout_version
 from dsguard.formats.hdf5.heap import POINTER, Heap
-from dsguard.formats.hdf5.opening import LARGEST_FILE, decoded, locate
+from dsguard.formats.hdf5.locating import raw_file
+from dsguard.formats.hdf5.opening import LARGEST_FILE, decoded
 from dsguard.formats.hdf5.sources import External, Segment, ThroughLibrary
 from dsguard.formats.hdf5.tree import Member
 
@@ -39,6 +40,8 @@ MAX_CHUNK_BYTES = (1 << 32) - 1
 MAX_VIRTUAL_DEPTH = 4
 # The newest version of an array's layout that HDF5 1.10 reads.
 PORTABLE_LAYOUT = 4
+# The oldest whose chunk indexes have checksums.
+CHECKSUMMED_LAYOUT = 4
 
 PAST_THE_END = damage("lies past the end of the file")
 
@@ -63,9 +66,9 @@ def describe(member: Member, depth: int = 0) -> Described:
     array = replace(array, filters=tuple(filter.name for filter in filters), fill=fill_of(member, plist))
     described = Described(array, is_portable=element.is_portable)
     layout = plist.get_layout()
-    if layout == h5d.CHUNKED:
-        version = layout_version(member.home.file, member.home.superblock.base + member.address)
-        described.is_portable &= version <= PORTABLE_LAYOUT
+    place = member.home.superblock.base + member.address
+    version = layout_version(member.home.file, place) if layout == h5d.CHUNKED else 0
+    described.is_portable &= version <= PORTABLE_LAYOUT
     missing = [filter.name for filter in filters if not filter.is_available]
     if not prod(shape):
         return described
@@ -75,7 +78,7 @@ def describe(member: Member, depth: int = 0) -> Described:
         message = f"needs the filter {text.some(missing)}, which neither h5py nor hdf5plugin has"
         described.array = _all(array, unreadable(message))
     elif layout == h5d.CHUNKED:
-        described.array = _chunked(member, plist, element, array)
+        described.array = _chunked(member, plist, element, array, version)
     elif layout == h5d.VIRTUAL:
         described.array = _virtual(member, plist, array, described.depends, depth)
     elif plist.get_external_count():
@@ -135,7 +138,7 @@ def _contiguous(member: Member, element: Element, array: StoredArray) -> StoredA
     return replace(array, source=_direct(member, array, extent) if itemsize else source, gaps=gaps)
 
 
-def _chunked(member: Member, plist: Any, element: Element, array: StoredArray) -> StoredArray:
+def _chunked(member: Member, plist: Any, element: Element, array: StoredArray, version: int) -> StoredArray:
     file, chunk, filters = member.home.file.path, plist.get_chunk(), filters_of(plist)
     if len(chunk) != len(array.shape):
         raise ValueError("its chunks have another rank than the array")
@@ -145,7 +148,9 @@ def _chunked(member: Member, plist: Any, element: Element, array: StoredArray) -
     if not array.packing and touched > array.row_bytes:
         array = replace(array, touched=touched)
     exact = chunk_bytes if itemsize and not filters and chunk_bytes <= MAX_CHUNK_BYTES else None
-    listing = list_chunks(member.id, chunk, member.home.superblock, exact)
+    listing = list_chunks(
+        member.id, chunk, member.home.superblock, exact, has_checksums=version >= CHECKSUMMED_LAYOUT
+    )
     decoder = Decoder(file, member.path, chunk, grid_of(array.shape, chunk), itemsize or 0, filters)
     chunked = Chunked(decoder, array.shape, listing.table, array.fill)
     is_direct = bool(itemsize) and listing.is_whole
@@ -164,7 +169,7 @@ def _external(
     segments, gaps, start, total = [], [], 0, array.rows * array.row_bytes
     for index in range(plist.get_external_count()):
         name, offset, size = plist.get_external(index)
-        segment = Segment(locate(decoded(name), member.home.file.path), offset, min(size, total - start))
+        segment = Segment(raw_file(decoded(name), member.home.file.path), offset, min(size, total - start))
         present, fault = _present(segment)
         if present < segment.size:
             gaps.append(
@@ -175,6 +180,8 @@ def _external(
         segments.append(segment)
         depends.append(segment.file)
         start += segment.size
+    if start < total:
+        raise ValueError("its external files are declared smaller than the array")
     room = int(gaps[0].starts[0]) * array.row_bytes if gaps else total
     source = External(
         member.home.file.path, 0, array.shape, array.dtype.itemsize, room, segments=tuple(segments)

@@ -45,6 +45,11 @@ class Filter(NamedTuple):
         )
 
     @property
+    def has_invalid_options(self) -> bool:
+        """Whether HDF5 would refuse to undo this gzip or shuffle filter."""
+        return len(self.options) != 1 or (self.options[0] > 9 if self.number == GZIP else not self.options[0])
+
+    @property
     def is_lossy(self) -> bool:
         """Scale-offset is exact only for integers whose width it may choose itself."""
         return self.number in _LOSSY or (self.number == SCALE_OFFSET and self.options[:2] != (INTEGERS, 0))

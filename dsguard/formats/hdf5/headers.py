@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dsguard import text
 from dsguard.formats.arrays.model import cut_off
 from dsguard.formats.hdf5 import SIGNATURE, superblock_places
-from dsguard.model.finding import Finding
+from dsguard.model.finding import Finding, unchecked
 from dsguard.storage import File
 
 WRITING, SWMR_WRITING = 1, 4
@@ -25,14 +25,29 @@ class Superblock:
     # The size that the file should have, and the size that it has.
     end: int
     size: int
+    # What a file driver wrote about itself, if the superblock points to that.
+    driver: bytes | None
+
+    @property
+    def is_one_of_several(self) -> bool:
+        """Whether its addresses lead into other files too."""
+        return (self.driver or b"")[8:] in (b"NCSAfami", b"NCSAmult")
 
     @property
     def is_cut(self) -> bool:
         return self.size < self.end
 
     def findings(self) -> Iterator[Finding]:
+        if self.is_one_of_several:
+            yield unchecked(
+                "is one piece of a file that HDF5's family, split or multi driver wrote; "
+                "join the pieces with h5repart or h5repack"
+            )
+            return
         if self.is_cut:
             yield Finding("container-corrupt", "error", cut_off(self.size, self.end), offset=self.size)
+        elif self.driver is not None and not self.driver.startswith(b"\0"):
+            yield Finding("container-corrupt", "error", "has a damaged superblock", offset=self.base)
         left_open = "was left open by a writer that died or is still running"
         if self.version >= 3 and self.flags & (WRITING | SWMR_WRITING):
             message = f"{left_open}, so HDF5 refuses it; once no writer runs, `h5clear -s` resets the mark"
@@ -58,12 +73,14 @@ def read_superblock(file: File) -> Superblock | None:
         address_bytes, length_bytes, flags, addresses = data[13], data[14], data[20], 24 + 4 * version
     else:
         address_bytes, length_bytes, flags, addresses = data[9], data[10], data[11], 12
-    stated_base, _, end = (
+    stated_base, _, end, driver_at = (
         int.from_bytes(data[addresses + index * address_bytes :][:address_bytes], "little")
-        for index in range(3)
+        for index in range(4)
     )
     end = max(end - stated_base + base, base + addresses + 4 * address_bytes)
-    return Superblock(version, base, address_bytes, length_bytes, flags, end, file.size)
+    has_driver = version < 2 and driver_at != 256**address_bytes - 1
+    driver = file.read(base + driver_at, 16) if has_driver else None
+    return Superblock(version, base, address_bytes, length_bytes, flags, end, file.size, driver)
 
 
 def layout_version(file: File, offset: int) -> int:

@@ -1,7 +1,6 @@
 """Open a file with h5py through dsguard's storage, even one that is cut off or was never closed."""
 
 import io
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -78,21 +77,6 @@ def reason(error: Exception) -> str:
     message = str(error.args[-1]) if error.args else type(error).__name__
     inner = re.search(r"\(([a-zA-Z].*)\)$", message, re.DOTALL)
     return inner[1] if inner else message
-
-
-def locate(name: str, holder: str) -> str:
-    """Where HDF5 finds a file that another one names. If nowhere, the first place that it tries."""
-    folder = os.path.dirname(holder)
-    places = [os.path.join(folder, name), name, os.path.join(folder, os.path.basename(name))]
-    if storage.is_url(holder):
-        places = [f"{folder}/{os.path.normpath(name)}", places[2]]
-    else:
-        places = list(map(os.path.normpath, places))
-    return next(filter(_is_file, places), places[0])
-
-
-def _is_file(path: str) -> bool:
-    return storage.store(path).kind(path) == "file"
 
 
 def decoded(name: bytes) -> str:

@@ -20,6 +20,8 @@ def contents_of(file: str) -> Contents:
     if superblock is None:
         raise NotThisFormatError
     contents = Contents(NAME, file, findings=list(superblock.findings()))
+    if superblock.is_one_of_several:
+        return contents
     try:
         with opened(file) as main:
             _add_members(main, contents)

@@ -13,7 +13,8 @@ from h5py import h5, h5g, h5l, h5o
 
 from dsguard import pulse, storage
 from dsguard.formats.arrays.session import Session
-from dsguard.formats.hdf5.opening import FAILURES, Opened, decoded, locate, opened, reason
+from dsguard.formats.hdf5.locating import linked_file
+from dsguard.formats.hdf5.opening import FAILURES, Opened, decoded, opened, reason
 from dsguard.model.finding import UNCHECKED, Finding
 
 # HDF5's own limit on soft and external links in one path.
@@ -96,7 +97,7 @@ class Links:
                 return Member(name, home, reached, h5o.get_info(id).addr, id)
             target = id.links.get_val(step)
             if kind == h5l.TYPE_EXTERNAL:
-                file, reached, target = locate(decoded(target[0]), file), b"/", target[1]
+                file, reached, target = linked_file(decoded(target[0]), file), b"/", target[1]
             path = posixpath.join(reached, target, *steps)
         raise DanglingError("leads round in a circle")
 

@@ -10,7 +10,8 @@ from h5py import h5d, h5s
 
 from dsguard.formats.arrays.model import NEVER_WRITTEN, Fault, Gap, StoredArray, damage
 from dsguard.formats.arrays.session import Session
-from dsguard.formats.hdf5.opening import FAILURES, Opened, encoded, locate, reason
+from dsguard.formats.hdf5.locating import VIRTUAL_PREFIX, linked_file
+from dsguard.formats.hdf5.opening import FAILURES, Opened, encoded, reason
 from dsguard.formats.hdf5.tree import DanglingError, Links, Member
 
 MAX_BLOCKS = 1 << 20
@@ -28,10 +29,11 @@ def gaps(home: Opened, plist: Any, rows: int, describe: Describe, depends: list[
             target = _rows(plist.get_virtual_vspace(index), rows)
             mapped.append(target)
             name, path = plist.get_virtual_filename(index), plist.get_virtual_dsetname(index)
-            if "%b" in name + path:
+            if "%b" in f"{name} {path}".replace("%%", ""):
                 # A numbered series of sources, which ends at the first one that is missing.
                 continue
-            file = home.file.path if name == "." else locate(name.replace("%%", "%"), home.file.path)
+            name, path = name.replace("%%", "%"), path.replace("%%", "%")
+            file = home.file.path if name == "." else linked_file(name, home.file.path, VIRTUAL_PREFIX)
             if (file, path) not in described:
                 depends.append(file)
                 described[file, path] = _source(links, file, path, describe)
