@@ -19,6 +19,9 @@ class Geometry(NamedTuple):
     # The size of a page header: 16 in LMDB 0.9, and 24 in 1.0.
     header: int
     page_size: int
+    # LMDB refuses a page past this one, and in 1.0 a page that a later transaction wrote.
+    last_page: int = 2**62
+    transaction: int = 2**62
 
     @property
     def modern(self) -> bool:
@@ -96,6 +99,8 @@ class Leaves:
     geometry: Geometry
     convention: Convention
     pages: Indices
+    # As tree.leaves_of gives them, for `pages` and then `other_pages`. None if they cannot be relied on.
+    fences: Indices | None
     # For grouped records: the pages with their other entries, and whether any of those may be lost.
     other_pages: Indices | None = None
     damaged: bool = False

@@ -16,6 +16,7 @@ _META = struct.Struct(f"<4sI16x{TREE.size}s{TREE.size}sQQ")
 _VERSIONS = {16: 1, 24: 3}
 _PAGE_SIZES = [1 << bits for bits in range(8, 17)]
 _META_PAGE = 8
+_LARGEST_MAP = 1 << 47
 
 
 class Tree(NamedTuple):
@@ -42,6 +43,13 @@ class Meta:
     def nbytes(self) -> int:
         return (self.last_page + 1) * self.geometry.page_size
 
+    @property
+    def least_pages(self) -> int:
+        """LMDB 1.0 does not open a file with fewer."""
+        trees = [tree for tree in (self.free, self.main) if tree.root != NO_PAGE]
+        used = 2 + sum(tree.branch_pages + tree.leaf_pages + tree.overflow_pages for tree in trees)
+        return max([used, *(tree.root for tree in trees)])
+
 
 class UnsupportedError(Exception):
     """An LMDB file of a kind that cannot be read here."""
@@ -67,7 +75,10 @@ def _at(head: bytes, start: int) -> Meta | None:
             continue
         magic, own_version, free, main, last_page, transaction = _META.unpack_from(head, start + header)
         free, main = Tree(*TREE.unpack(free)), Tree(*TREE.unpack(main))
-        if (magic, own_version) == (MAGIC, version) and free.pad in _PAGE_SIZES:
+        opens = (
+            free.pad in _PAGE_SIZES and main.pad <= free.pad - header and last_page * free.pad < _LARGEST_MAP
+        )
+        if (magic, own_version) == (MAGIC, version) and opens:
             return Meta(Geometry(header, free.pad), free, main, last_page, transaction)
     return None
 

@@ -10,14 +10,19 @@ from dsguard.model.columns import Array, Blobs, Bytes, Indices, Mask
 from dsguard.model.parts import SPAN_BYTES
 from dsguard.payloads import wire
 from dsguard.storage import File
+from dsguard.storage.ranges import read_ranges
 
 BRANCH, LEAF, OVERFLOW = 1, 2, 4
-_PAGE_KINDS = 0x6F
+# With the mark of a dirty page, which py-lmdb refuses in a file.
+_PAGE_KINDS = 0x7F
 IN_OVERFLOW, SUB_DATABASE = 1, 2
 NODE = np.dtype([("size", "<u4"), ("flags", "<u2"), ("key_size", "<u2")])
-_PAGE_NUMBER_BYTES = 8
-# Ranges this close are read as one: a call costs about as much as copying these bytes.
-_SKIPPABLE = 1 << 13
+# The free space lies between `lower` and `upper`. An overflow page has its count of pages in their place.
+_HEADER_END = [("pad", "<u2"), ("flags", "<u2"), ("lower", "<u2"), ("upper", "<u2")]
+_HEADERS = {
+    16: np.dtype([("number", "<i8"), *_HEADER_END]),
+    24: np.dtype([("number", "<i8"), ("transaction", "<u8"), *_HEADER_END]),
+}
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ class Pages:
 
     def nodes(self, numbers: Indices, kind: int = LEAF) -> tuple[Nodes, Indices]:
         """The nodes of these pages in order, and the pages' `counts`."""
-        header, page_size = self.geometry
+        header, page_size = self.geometry[:2]
         loaded = self._load(numbers, page_size)
         counts = self._counts(loaded, numbers, kind)
         taken = np.maximum(counts, 0)
@@ -115,7 +120,7 @@ class Pages:
 
     def values(self, nodes: Nodes) -> Blobs:
         """Absent where the node or its overflow pages are damaged or cut off."""
-        header, page_size = self.geometry
+        header, page_size = self.geometry[:2]
         inline = wire.only(
             Blobs(nodes.keys.buffer, nodes.inline, nodes.sizes), nodes.sound & ~nodes.overflowing
         )
@@ -123,11 +128,10 @@ class Pages:
         if not len(rows):
             return inline
         offsets, sizes = self.value_offsets(nodes)[rows], nodes.sizes[rows]
-        loaded = _read_ranges(self.file, offsets, header + sizes)
-        extent = (
-            wire.numbers_at(loaded.buffer, loaded.starts + header - 4, "<u4").astype(np.int64) * page_size
-        )
-        sound = self._is(loaded, offsets // page_size, OVERFLOW) & (extent >= header + sizes)
+        loaded = self._read(offsets, header + sizes)
+        heads = self._heads(loaded)
+        extent = (heads["upper"].astype(np.int64) << 16 | heads["lower"]) * page_size
+        sound = self._is(loaded, heads, offsets // page_size, OVERFLOW) & (extent >= header + sizes)
         values = wire.only(Blobs(loaded.buffer, loaded.starts + header, sizes), sound)
         if inline.present.any():
             return wire.replaced(inline, rows, values)
@@ -135,31 +139,40 @@ class Pages:
 
     def _load(self, numbers: Indices, size: int) -> Blobs:
         there = (numbers >= 2) & (numbers < self.whole)
-        return _read_ranges(self.file, numbers * there * self.geometry.page_size, size * there)
+        return self._read(numbers * there * self.geometry.page_size, size * there)
 
-    def _is(self, loaded: Blobs, numbers: Indices, kind: int) -> Mask:
-        flags = wire.numbers_at(loaded.buffer, loaded.starts + self.geometry.header - 6, "<u2")
-        numbered = wire.numbers_at(loaded.buffer, loaded.starts, "<i8") == numbers
-        mask: Mask = (loaded.sizes > 0) & numbered & (flags & _PAGE_KINDS == kind)
-        return mask
+    def _read(self, offsets: Indices, sizes: Indices) -> Blobs:
+        return read_ranges(self.file, offsets, sizes, spare=int(sizes.sum()))
+
+    def _heads(self, loaded: Blobs) -> Array:
+        header = self.geometry.header
+        return wire.numbers_at(loaded.buffer, loaded.starts, f"V{header}").view(_HEADERS[header])
+
+    def _is(self, loaded: Blobs, heads: Array, numbers: Indices, kind: int) -> Mask:
+        sound: Mask = (loaded.sizes > 0) & (heads["number"] == numbers) & (numbers <= self.geometry.last_page)
+        if self.geometry.modern:
+            sound &= heads["transaction"] <= self.geometry.transaction
+        sound &= heads["flags"] & _PAGE_KINDS == kind
+        return sound
 
     def _counts(self, loaded: Blobs, numbers: Indices, kind: int) -> Indices:
-        header, page_size = self.geometry
+        header, page_size = self.geometry[:2]
+        heads = self._heads(loaded)
         lower, upper = (
-            wire.numbers_at(loaded.buffer, loaded.starts + at, "<u2").astype(np.int64)
-            + header * self.geometry.modern
-            for at in (header - 4, header - 2)
+            heads[end].astype(np.int64) + header * self.geometry.modern for end in ("lower", "upper")
         )
         counts = (lower - header) // 2
         fits = (counts > 0) & (lower <= upper) & (upper + counts * NODE.itemsize <= page_size)
-        return np.where(self._is(loaded, numbers, kind) & fits, counts, -1)
+        return np.where(self._is(loaded, heads, numbers, kind) & fits, counts, -1)
 
     def _key_room(self, heads: Array) -> Indices:
         sizes: Indices = heads["key_size"].astype(np.int64)
         return sizes + sizes % 2 * self.geometry.modern
 
     def _lengths(self, heads: Array) -> Indices:
-        inline = np.where(heads["flags"] == IN_OVERFLOW, _PAGE_NUMBER_BYTES, heads["size"])
+        # A page number, and in 1.0 also a transaction and a count of pages.
+        pointer_bytes = 24 if self.geometry.modern else 8
+        inline = np.where(heads["flags"] == IN_OVERFLOW, pointer_bytes, heads["size"])
         lengths: Indices = NODE.itemsize + self._key_room(heads) + inline
         return lengths
 
@@ -174,18 +187,3 @@ class Pages:
         keys = wire.only(Blobs(buffer, starts + NODE.itemsize, heads["key_size"].astype(np.int64)), sound)
         sizes = heads["size"].astype(np.int64) * sound
         return Nodes(offsets, sound, heads["flags"] * sound, keys, sizes, keys.starts + self._key_room(heads))
-
-
-def _read_ranges(file: File, offsets: Indices, sizes: Indices) -> Blobs:
-    """Ranges within a file. Neighbours come in one read, as long as that at most triples the bytes."""
-    wanted = np.flatnonzero(sizes)
-    wanted = wanted[np.argsort(offsets[wanted], kind="stable")]
-    starts, reached = offsets[wanted], np.maximum.accumulate(offsets[wanted] + sizes[wanted])
-    opens = np.ones(len(wanted), bool)
-    is_dense = len(wanted) and reached[-1] - starts[0] <= 2 * sizes.sum()
-    opens[1:] = not is_dense and starts[1:] - reached[:-1] > np.minimum(2 * sizes[wanted][1:], _SKIPPABLE)
-    firsts, groups = starts[opens], np.cumsum(opens) - 1
-    loaded = file.gather(firsts, reached[np.roll(opens, -1)] - firsts)
-    placed = np.zeros(len(offsets), np.int64)
-    placed[wanted] = loaded.starts[groups] + starts - firsts[groups]
-    return Blobs(loaded.buffer, placed, sizes)

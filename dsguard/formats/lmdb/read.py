@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dsguard import storage, text
-from dsguard.formats.lmdb import counts, keys, values
+from dsguard.formats.lmdb import counts, keys, order, values
 from dsguard.formats.lmdb.layout import KEY, VALUE, Convention, Family, Hole, Leaves, Picked
 from dsguard.formats.lmdb.pages import SUB_DATABASE, Nodes, Pages
 from dsguard.formats.lmdb.surveying import survey
@@ -19,7 +19,6 @@ from dsguard.payloads import wire
 __all__ = ["interpret", "read", "survey"]
 
 LARGEST_VALUE = 1 << 30
-_COMPARED_KEY_BYTES = 32
 
 
 def read(span: Span, quick: bool) -> Iterator[Batch]:
@@ -56,14 +55,16 @@ def _read_leaves(pages: Pages, where: Leaves, quick: bool) -> Iterator[Batch]:
     convention = where.convention
     nodes, per_page = pages.nodes(where.pages)
     nodes = pages.unshared(nodes)
-    findings = _page_findings(pages, where.pages[per_page < 0]) + _disorder(nodes, convention)
+    findings = _page_findings(pages, where.pages[per_page < 0])
+    findings += _misplaced(pages, where, nodes, per_page, slice(len(where.pages)))
     named = nodes.flags == SUB_DATABASE
     if named.any() and not convention.beside_named:
         findings.append(unchecked(f"the named database {keys.shown(nodes.keys[named].at(0))} was not read"))
     if where.other_pages is None:
         members = [nodes[~named & ~counts.is_metadata(nodes.keys, convention)]]
     else:
-        others, _ = pages.nodes(where.other_pages)
+        others, per_page = pages.nodes(where.other_pages)
+        findings = findings or _misplaced(pages, where, others, per_page, slice(len(where.pages), None))
         members = _grouped(nodes, others, convention)
         broken = np.union1d(nodes.offsets[~nodes.sound], others.offsets[~others.sound])
         findings += _page_findings(pages, np.unique(broken // pages.geometry.page_size))
@@ -81,15 +82,16 @@ def _page_findings(pages: Pages, numbers: Indices) -> list[Finding]:
     return [Finding("container-corrupt", "error", message, offset=first * pages.geometry.page_size)]
 
 
-def _disorder(nodes: Nodes, convention: Convention) -> list[Finding]:
-    found = nodes.keys[nodes.sound]
-    heads = wire.leading(found, _COMPARED_KEY_BYTES).view(f"S{_COMPARED_KEY_BYTES}")[:, 0]
-    early = np.flatnonzero(heads[1:] < heads[:-1])
-    if not len(early) or not convention.sorted:
+def _misplaced(pages: Pages, where: Leaves, nodes: Nodes, per_page: Indices, rows: slice) -> list[Finding]:
+    """`rows` are those of these pages among the fences."""
+    if not where.convention.sorted:
         return []
-    pair = " and ".join(map(keys.shown, found[early[0] : early[0] + 2]))
-    message = f"the keys {pair} are out of order, so look-ups fail unless the writer had an order of its own"
-    return [Finding("container-corrupt", "warning", message)]
+    findings = order.disorder(nodes)
+    return (
+        findings
+        if findings or where.fences is None
+        else order.strays(pages, nodes, per_page, where.fences[rows])
+    )
 
 
 def _grouped(nodes: Nodes, others: Nodes, convention: Convention) -> list[Nodes]:
@@ -100,8 +102,8 @@ def _grouped(nodes: Nodes, others: Nodes, convention: Convention) -> list[Nodes]
     others = others if len(others) else nodes
     for family in families:
         own = keys.numbers_in(others.keys, family.prefix, convention.digits)
-        order = np.argsort(own)
-        rows = order.take(np.searchsorted(own, numbers, sorter=order), mode="clip")
+        ranks = np.argsort(own)
+        rows = ranks.take(np.searchsorted(own, numbers, sorter=ranks), mode="clip")
         entries, there = others[rows], own[rows] == numbers
         members.append(
             replace(

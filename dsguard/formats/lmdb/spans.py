@@ -28,6 +28,8 @@ class Shelf:
     pages: Pages
     tree: Tree
     leaves: Indices
+    # As tree.leaves_of gives them. None where leaves had to be searched for.
+    fences: Indices | None
     # The entries of each leaf, -1 for a damaged one; None where finding out would read most of the file.
     counts: Indices | None
 
@@ -58,6 +60,7 @@ def cut(shelf: Shelf, convention: Convention, roll: Roll | None) -> Iterator[Spa
     """`roll` covers the sound leaves, and is given for a damaged database and for grouped records."""
     file, sound = shelf.pages.file.path, shelf.sound
     leaves = shelf.leaves[sound]
+    fences = None if shelf.damaged else shelf.fences
     wanted = np.ones(len(leaves), bool) if roll is None else roll.records > 0
     leaf_bytes = max(shelf.nbytes // max(int(wanted.sum()), 1), 1)
     leaf_records = max(shelf.tree.entries // max(len(shelf.leaves), 1), 1)
@@ -67,8 +70,15 @@ def cut(shelf: Shelf, convention: Convention, roll: Roll | None) -> Iterator[Spa
     for stop in sorted({*holes, len(leaves)}):
         own = at + np.flatnonzero(wanted[at:stop])
         for rows in (own[first : first + step] for first in range(0, len(own), step)):
-            others = leaves[_other_leaves(convention, roll, rows)] if roll and convention.grouped else None
-            where = Leaves(shelf.pages.geometry, convention, leaves[rows], others, bool(holes))
+            others = _other_leaves(convention, roll, rows) if roll and convention.grouped else rows[:0]
+            where = Leaves(
+                shelf.pages.geometry,
+                convention,
+                leaves[rows],
+                None if fences is None else fences[np.concatenate([rows, others])],
+                leaves[others] if convention.grouped else None,
+                bool(holes),
+            )
             yield Span(NAME, file, where, leaf_bytes * len(rows))
         if stop in holes:
             yield Span(NAME, file, Hole(convention, holes[stop]), 0)

@@ -52,7 +52,9 @@ def _corrupt(message: str) -> Finding:
 
 def _parts(file: File, metas: list[Meta], blank: Part, meta_info: str | None) -> list[Part]:
     current = metas[0]
-    pages = Pages(file, current.geometry)
+    # The damaged one of two meta pages may be the later one, whose pages are worth salvaging.
+    limits = {"last_page": current.last_page, "transaction": current.transaction} if len(metas) == 2 else {}
+    pages = Pages(file, current.geometry._replace(**limits))
     if current.geometry.modern:
         blank = replace(blank, traits={"lmdb-1.0": "is an LMDB 1.0 file"})
     # With one meta page gone, an empty database is the state before the first commit.
@@ -96,14 +98,15 @@ def _file_findings(file: File, metas: list[Meta], *, beyond: bool) -> list[Findi
     if len(metas) == 1:
         findings.append(_corrupt("one of its two meta pages is damaged or cut off, so LMDB will not open it"))
     # A short file alone proves nothing: pages that were freed before they were written are never written.
-    if file.size >= current.nbytes:
-        return findings
+    is_short, whole = file.size < current.nbytes, file.size // current.geometry.page_size
     sizes = f"{text.size(file.size)} of {text.size(current.nbytes)}"
-    if beyond:
+    if is_short and beyond:
         findings.append(_corrupt(f"is cut off at {sizes}; LMDB's readers fail on it, often with a bus error"))
-    elif (
-        current.free.root != meta.NO_PAGE and (current.free.root + 1) * current.geometry.page_size > file.size
-    ):
+    elif current.geometry.modern and current.least_pages > whole:
+        findings.append(
+            _corrupt("is cut off or has a damaged meta page: it has too few pages for LMDB to open it")
+        )
+    elif is_short and whole <= current.free.root != meta.NO_PAGE:
         message = f"is cut off at {sizes} and has lost its list of free pages, which writing to it needs"
         findings.append(Finding("container-corrupt", "warning", message))
     return findings
@@ -111,11 +114,12 @@ def _file_findings(file: File, metas: list[Meta], *, beyond: bool) -> list[Findi
 
 def _shelf(pages: Pages, root: Tree, *, thorough: bool, searched: int = 0) -> Shelf:
     """`searched` is the number of pages in which to look for the leaves of lost branches."""
-    leaves = tree.leaves_of(pages, root)
+    leaves, fences = tree.leaves_of(pages, root)
     if LOST_BRANCH in leaves:
-        leaves, thorough = salvage.with_orphans(pages, leaves, searched), True
+        leaves = salvage.with_orphans(pages, leaves, searched)
+        return Shelf(pages, root, leaves, None, pages.counts(leaves, LEAF))
     cheap = len(leaves) <= _FEW_LEAVES or 8 * root.leaf_pages <= root.overflow_pages
-    return Shelf(pages, root, leaves, pages.counts(leaves, LEAF) if thorough or cheap else None)
+    return Shelf(pages, root, leaves, fences, pages.counts(leaves, LEAF) if thorough or cheap else None)
 
 
 def _named(main: Shelf) -> dict[str, Tree]:

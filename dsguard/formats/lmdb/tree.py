@@ -17,26 +17,35 @@ _DEEPEST = 32
 _NEIGHBOURS = 8
 
 
-def leaves_of(pages: Pages, tree: Tree) -> Indices:
+def leaves_of(pages: Pages, tree: Tree) -> tuple[Indices, Indices]:
+    """The leaves, and a line of two fences for each.
+
+    A fence is the offset of a branch node, or 0 for none. A look-up reaches a leaf only with a key that
+    is at least the first fence's, and less than the second's.
+    """
+    level = np.array([min(tree.root, 2**48) if 1 <= tree.depth <= _DEEPEST else LOST_BRANCH])
     if tree.root == NO_PAGE:
-        return np.full(int(tree.entries > 0), LOST_BRANCH)
-    if not 1 <= tree.depth <= _DEEPEST:
-        return np.array([LOST_BRANCH])
-    level, seen = np.array([min(tree.root, 2**48)]), np.empty(0, np.int64)
-    for _ in range(tree.depth - 1):
+        level = np.full(int(tree.entries > 0), LOST_BRANCH)
+    fences, seen = np.zeros(len(level), np.int64), np.empty(0, np.int64)
+    for _ in range(tree.depth - 1 if (level != LOST_BRANCH).any() else 0):
         seen = np.concatenate([seen, level])
-        level = np.concatenate([_children(pages, lot) for lot in pages.lots(level)])
+        lots = (_children(pages, level[rows], fences[rows]) for rows in pages.lots(range(len(level))))
+        level, fences = np.concatenate(list(lots), axis=1)
         # Each page has one parent, so a page that comes again is damage, and could make a cycle.
         first = np.zeros(len(level), bool)
         first[np.unique(level, return_index=True)[1]] = True
         level[~first | np.isin(level, seen)] = LOST_BRANCH
-    return level
+    return level, np.column_stack([fences, np.roll(fences, -1)])
 
 
-def _children(pages: Pages, numbers: Indices) -> Indices:
+def _children(pages: Pages, numbers: Indices, fences: Indices) -> Indices:
+    """A line of the children, and one of their first fences."""
     nodes, counts = pages.nodes(numbers, BRANCH)
-    children = np.where(nodes.sound, nodes.children, LOST_BRANCH)
-    return np.insert(children, np.cumsum(np.maximum(counts, 0))[counts < 0], LOST_BRANCH)
+    children = np.stack([np.where(nodes.sound, nodes.children, LOST_BRANCH), nodes.offsets])
+    stops = np.cumsum(np.maximum(counts, 0))
+    # LMDB ignores the key of a page's first node.
+    children[1, (stops - counts)[counts > 0]] = fences[counts > 0]
+    return np.insert(children, stops[counts < 0], LOST_BRANCH, axis=1)
 
 
 class Entry(NamedTuple):

@@ -128,6 +128,51 @@ def test_key_out_of_order_warns(tmp_path):
     assert "out of order" in read(file).messages
 
 
+@pytest.mark.parametrize("version", [0, 1])
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_damaged_branch_key_that_hides_an_entry_from_look_ups(tmp_path, version, shift):
+    given = numbered(60, 300)
+    file = write(tmp_path, given, lib_version=version)
+    pages = [offset // PAGE for offset in read(file).offsets]
+    (root,) = set(range(2, max(pages))) - set(pages)
+    row = pages.index(max(pages))
+    overwrite(file, file.read_bytes().index(b"%08d" % row, root * PAGE), b"%08d" % (row + shift))
+    with lmdb.open(str(tmp_path), readonly=True, lock=False) as environment, environment.begin() as reading:
+        (hidden,) = (key for key in given if reading.get(key) is None)
+    out = read(file)
+    assert (out.faults, entries(out)) == ([("container-corrupt", None)], given)
+    assert f"cannot find the key {hidden.decode()}" in out.messages
+
+
+@pytest.mark.parametrize(
+    ("version", "offset", "byte"),
+    [
+        (0, 2 * PAGE + 10, 0x12),
+        (1, 2 * PAGE + 8, 9),
+        (0, PAGE + 136, 4),
+        (1, PAGE + 144, 4),
+        (0, PAGE + 142, 1),
+        (0, PAGE + 90, 1),
+        (1, PAGE + 105, 1),
+    ],
+    ids=[
+        "dirty",
+        "later-transaction",
+        "past-the-last-page",
+        "past-the-last-page-1.0",
+        "too-large-to-map",
+        "key-size",
+        "more-pages-than-the-file",
+    ],
+)
+def test_page_that_py_lmdb_refuses(tmp_path, version, offset, byte):
+    file = write(tmp_path, numbered(3, 5000), lib_version=version)
+    overwrite(file, offset, bytes([byte]))
+    with pytest.raises(lmdb.Error):
+        load(tmp_path)
+    assert {f.rule for f in read(file).findings if f.severity == "error"} == {"container-corrupt"}
+
+
 def test_empty_database_is_an_error(tmp_path):
     assert read(write(tmp_path, {})).faults == [("count-mismatch", None)]
 
