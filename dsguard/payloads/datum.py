@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -31,13 +31,20 @@ class Datums:
     rest: Blobs
     parsed: Mask
 
+    @cached_property
+    def elements(self) -> Array:
+        """How many the shape calls for, or NaN if it has none. Reducing so short an axis would be slow."""
+        channels, height, width = self.shapes.T
+        has_shape = (channels > 0) & (height > 0) & (width > 0)
+        return np.where(has_shape, channels.astype(np.float64) * height * width, np.nan)
+
     @property
     def plausible(self) -> Mask:
         """Every field is optional, so parsing alone proves little."""
-        described = self.encoded & self.data.present | (self.shapes > 0).all(axis=1)
+        described = self.encoded & self.data.present | (self.elements > 0)
         mask: Mask = self.parsed & (described | (self.floats.sizes > 0))
-        doubtful = self.parsed & ~mask
-        mask[doubtful] = sniff.encodings_of(self.data[doubtful]) > 0
+        if (doubtful := self.parsed & ~mask).any():
+            mask[doubtful] = sniff.encodings_of(self.data[doubtful]) > 0
         return mask
 
     def holding(self) -> dict[str, Mask]:
@@ -60,6 +67,19 @@ class _Cursor:
         self.buffer = values.buffer
         self.at, self.ends = values.starts, values.starts + np.maximum(values.sizes, 0)
 
+    def dimensions(self) -> Indices:
+        """A line for each message. Most databases have one shape, which is then parsed once."""
+        heads = wire.numbers_at(self.buffer, self.at, "<u8")
+        if len(heads) > 1 and (heads == heads[0]).all() and (self.ends - self.at >= 8).all():
+            first = _Cursor(Blobs(self.buffer, self.at[:1], np.array([8])))
+            shape = first.dimensions()
+            if (taken := first.at[0] - self.at[0]) < 8:
+                self.at = self.at + taken
+                return np.broadcast_to(shape, (len(heads), 3))
+        return np.column_stack([self.number(tag)[0].astype(np.int32) for tag in DIMENSION_TAGS]).astype(
+            np.int64
+        )
+
     def number(self, tag: int) -> tuple[Indices, Mask]:
         there = (wire.numbers_at(self.buffer, self.at, "u1") == tag) & (self.at < self.ends)
         if not there.any():
@@ -78,16 +98,14 @@ class _Cursor:
 
 def _in_order(values: Blobs) -> Datums:
     cursor = _Cursor(values)
-    shapes = np.column_stack([cursor.number(tag)[0] for tag in DIMENSION_TAGS]).astype(np.int32)
+    shapes = cursor.dimensions()
     data = cursor.blobs(DATA_TAG)
     labels, labelled = cursor.number(LABEL_TAG)
     floats = cursor.blobs(FLOATS_TAG)
     encoded = cursor.number(ENCODED_TAG)[0] != 0
     parsed = values.present & (cursor.at <= cursor.ends) & (np.maximum(floats.sizes, 0) % 4 == 0)
     rest = wire.only(Blobs(values.buffer, cursor.at, cursor.ends - cursor.at), parsed)
-    return Datums(
-        shapes.astype(np.int64), data, labels.astype(np.int32), labelled, floats, encoded, rest, parsed
-    )
+    return Datums(shapes, data, labels.astype(np.int32), labelled, floats, encoded, rest, parsed)
 
 
 def parse(values: Blobs) -> Datums:
@@ -129,18 +147,7 @@ def usual_fields(sample: Blobs) -> tuple[str, ...]:
 def content(values: Blobs, usual: tuple[str, ...]) -> Content:
     datums = parse(values)
     holding = datums.holding()
-    images = Blobs(datums.data.buffer, datums.data.starts, np.maximum(datums.data.sizes, 0))
-    sized = {RAW: _sized(datums, datums.data, 1), FLOATS: _sized(datums, datums.floats, 4)}
-    shapes = {name: datums.shapes * (holding[name] & sized[name])[:, None] for name in sized}
-    fields = {
-        IMAGE: Field(Role.IMAGE, wire.only(images, holding[IMAGE])),
-        RAW: Field(
-            Role.ARRAY, wire.only(datums.data, holding[RAW] & sized[RAW]), "uint8", shapes[RAW], PIXELS
-        ),
-        FLOATS: _float_field(datums, holding, sized[FLOATS]),
-        LABEL: Field(Role.LABEL, datums.labels, optional=True),
-        REST: Field(Role.BYTES, wire.only(datums.rest, holding[REST]), optional=True),
-    }
+    sized = {RAW: datums.data.sizes == datums.elements, FLOATS: datums.floats.sizes == 4 * datums.elements}
     names = [*usual, *(name for name, rows in holding.items() if name not in usual and rows.any())]
     floats_alone = holding[FLOATS] & ~holding[IMAGE] & ~holding[RAW]
     findings = [
@@ -148,22 +155,26 @@ def content(values: Blobs, usual: tuple[str, ...]) -> Content:
         *_wrong_sizes(datums, datums.data, holding[RAW] & ~sized[RAW], 1),
         *_wrong_sizes(datums, datums.floats, floats_alone & ~sized[FLOATS], 4),
     ]
-    return Content({name: fields[name] for name in names}, findings)
+    return Content({name: _field(name, datums, holding, sized) for name in names}, findings)
 
 
-def _float_field(datums: Datums, holding: dict[str, Mask], sized: Mask) -> Field:
-    """Floats beside an image are a vector of targets, which some forks of Caffe read."""
+def _field(name: str, datums: Datums, holding: dict[str, Mask], sized: dict[str, Mask]) -> Field:
+    if name == LABEL:
+        return Field(Role.LABEL, datums.labels, optional=True)
+    if name == REST:
+        return Field(Role.BYTES, wire.only(datums.rest, holding[REST]), optional=True)
+    if name == IMAGE:
+        images = Blobs(datums.data.buffer, datums.data.starts, np.maximum(datums.data.sizes, 0))
+        return Field(Role.IMAGE, wire.only(images, holding[IMAGE]))
+    kept = holding[name] & sized[name]
+    shapes = datums.shapes if kept.all() else datums.shapes * kept[:, None]
+    if name == RAW:
+        return Field(Role.ARRAY, wire.only(datums.data, kept), "uint8", shapes, PIXELS)
+    # Floats beside an image are a vector of targets, which some forks of Caffe read.
     beside = holding[FLOATS] & (holding[IMAGE] | holding[RAW])
-    kept = holding[FLOATS] & sized | beside
     vectors = np.column_stack([datums.floats.sizes // 4, np.ones((len(kept), 2), np.int64)])
-    shapes = np.where(beside[:, None], vectors, datums.shapes) * kept[:, None]
-    return Field(Role.ARRAY, wire.only(datums.floats, kept), "float32", shapes)
-
-
-def _sized(datums: Datums, payloads: Blobs, itemsize: int) -> Mask:
-    needed = datums.shapes.prod(axis=1, dtype=np.float64) * itemsize
-    mask: Mask = (datums.shapes > 0).all(axis=1) & (payloads.sizes == needed)
-    return mask
+    shapes = np.where(beside[:, None], vectors, shapes)
+    return Field(Role.ARRAY, wire.only(datums.floats, kept | beside), "float32", shapes)
 
 
 def _junk(values: Blobs, rows: Mask) -> Iterator[Finding]:

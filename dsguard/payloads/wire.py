@@ -83,6 +83,8 @@ def leading(values: Blobs, width: int) -> Bytes:
 
 def only(values: Blobs, kept: Mask) -> Blobs:
     """The same values, absent where not kept."""
+    if kept.all():
+        return values
     return Blobs(values.buffer, values.starts * kept, np.where(kept, values.sizes, MISSING))
 
 

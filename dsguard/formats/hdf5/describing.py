@@ -55,15 +55,23 @@ class Described:
 
 def describe(member: Member, depth: int = 0) -> Described:
     """Raises one of FAILURES if the header is damaged."""
-    shape = (0,) if member.id.shape is None else member.id.shape
+    shape = (0,) if (stated := member.id.shape) is None else stated
     element = element_of(member.id.get_type())
     if element.kind == "unsupported":
         blank = StoredArray(member.name, shape, np.dtype(np.uint8), element.kind, None)
         return Described(_all(blank, unreadable("has a type that NumPy lacks, so h5py cannot read it")))
     plist, packing = member.id.get_create_plist(), element.packing(shape)
-    array = StoredArray(member.name, shape, element.numbers(packing), element.kind, None, packing=packing)
     filters = filters_of(plist)
-    array = replace(array, filters=tuple(filter.name for filter in filters), fill=fill_of(member, plist))
+    array = StoredArray(
+        member.name,
+        shape,
+        element.numbers(packing),
+        element.kind,
+        None,
+        packing=packing,
+        filters=tuple(filter.name for filter in filters),
+        fill=fill_of(member, plist),
+    )
     described = Described(array, is_portable=element.is_portable)
     layout = plist.get_layout()
     place = member.home.superblock.base + member.address
@@ -100,14 +108,14 @@ def _all(array: StoredArray, fault: Fault) -> StoredArray:
 
 
 def fill_of(member: Member, plist: Any) -> bytes:
-    element = element_of(member.id.get_type())
-    if (
-        element.dtype.hasobject
-        or element.dtype.shape
-        or plist.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED
-    ):
+    if plist.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
         return b""
-    return np.array(h5py.Dataset(member.id).fillvalue, element.dtype).tobytes()
+    dtype = element_of(member.id.get_type()).dtype
+    return (
+        b""
+        if dtype.hasobject or dtype.shape
+        else np.array(h5py.Dataset(member.id).fillvalue, dtype).tobytes()
+    )
 
 
 def _cell_bytes(member: Member, element: Element, array: StoredArray) -> int | None:

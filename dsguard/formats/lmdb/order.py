@@ -14,7 +14,11 @@ _COMPARED_BYTES = 512
 
 def disorder(nodes: Nodes) -> list[Finding]:
     found = nodes.keys[nodes.sound]
-    early = np.flatnonzero(_compared(found[:-1], found[1:]) >= 0)
+    # Eight bytes as one number settle most pairs at a fraction of the cost.
+    heads = wire.numbers_at(found.buffer, found.starts, ">u8")
+    is_long = found.sizes >= 8
+    early = np.flatnonzero(~((heads[:-1] < heads[1:]) & is_long[:-1] & is_long[1:]))
+    early = early[_compared(found[early], found[early + 1]) >= 0]
     if not len(early):
         return []
     pair = " and ".join(map(keys.shown, found[early[0] : early[0] + 2]))

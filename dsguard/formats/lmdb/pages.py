@@ -37,13 +37,14 @@ class Nodes:
     sizes: Indices
     # Where the value, or the number of its first overflow page, lies in the keys' buffer.
     inline: Indices
+    # Where the first overflow page of the value starts, at most just past the end of the file.
+    value_offsets: Indices
 
     def __len__(self) -> int:
         return len(self.offsets)
 
     def __getitem__(self, rows: slice | Indices | Mask) -> "Nodes":
-        offsets, sound, flags = self.offsets[rows], self.sound[rows], self.flags[rows]
-        return Nodes(offsets, sound, flags, self.keys[rows], self.sizes[rows], self.inline[rows])
+        return Nodes(*(column[rows] for column in vars(self).values()))
 
     @property
     def overflowing(self) -> Mask:
@@ -103,13 +104,8 @@ class Pages:
         loaded = wire.replaced(loaded, longer, self.file.gather(offsets[longer], needed[longer]))
         return self._parse(loaded.buffer, loaded.starts, loaded.sizes, offsets, LEAF)
 
-    def value_offsets(self, nodes: Nodes) -> Indices:
-        """Where the first overflow page of each value starts, at most at the end of the file."""
-        numbers = np.minimum(wire.numbers_at(nodes.keys.buffer, nodes.inline, "<u8"), self.whole + 1)
-        return numbers.astype(np.int64) * self.geometry.page_size
-
     def cut_off(self, nodes: Nodes) -> Mask:
-        ends = self.value_offsets(nodes) + self.geometry.header + nodes.sizes
+        ends = nodes.value_offsets + self.geometry.header + nodes.sizes
         return nodes.overflowing & (ends > self.file.size)
 
     def unshared(self, nodes: Nodes) -> Nodes:
@@ -127,7 +123,7 @@ class Pages:
         rows = np.flatnonzero(nodes.overflowing & ~self.cut_off(nodes))
         if not len(rows):
             return inline
-        offsets, sizes = self.value_offsets(nodes)[rows], nodes.sizes[rows]
+        offsets, sizes = nodes.value_offsets[rows], nodes.sizes[rows]
         loaded = self._read(offsets, header + sizes)
         heads = self._heads(loaded)
         extent = (heads["upper"].astype(np.int64) << 16 | heads["lower"]) * page_size
@@ -167,7 +163,7 @@ class Pages:
 
     def _key_room(self, heads: Array) -> Indices:
         sizes: Indices = heads["key_size"].astype(np.int64)
-        return sizes + sizes % 2 * self.geometry.modern
+        return sizes + (sizes & 1) if self.geometry.modern else sizes
 
     def _lengths(self, heads: Array) -> Indices:
         # A page number, and in 1.0 also a transaction and a count of pages.
@@ -186,4 +182,8 @@ class Pages:
             )
         keys = wire.only(Blobs(buffer, starts + NODE.itemsize, heads["key_size"].astype(np.int64)), sound)
         sizes = heads["size"].astype(np.int64) * sound
-        return Nodes(offsets, sound, heads["flags"] * sound, keys, sizes, keys.starts + self._key_room(heads))
+        inline = keys.starts + self._key_room(heads)
+        numbers = np.minimum(wire.numbers_at(buffer, inline, "<u8"), self.whole + 1).astype(np.int64)
+        return Nodes(
+            offsets, sound, heads["flags"] * sound, keys, sizes, inline, numbers * self.geometry.page_size
+        )

@@ -61,7 +61,8 @@ def _read_leaves(pages: Pages, where: Leaves, quick: bool) -> Iterator[Batch]:
     if named.any() and not convention.beside_named:
         findings.append(unchecked(f"the named database {keys.shown(nodes.keys[named].at(0))} was not read"))
     if where.other_pages is None:
-        members = [nodes[~named & ~counts.is_metadata(nodes.keys, convention)]]
+        skipped = named | counts.is_metadata(nodes.keys, convention) if convention.metadata else named
+        members = [nodes[~skipped] if skipped.any() else nodes]
     else:
         others, per_page = pages.nodes(where.other_pages)
         findings = findings or _misplaced(pages, where, others, per_page, slice(len(where.pages), None))
@@ -150,12 +151,14 @@ def _batch(pages: Pages, convention: Convention, members: list[Nodes], quick: bo
 
 
 def _faults(pages: Pages, nodes: Nodes, cut_off: Mask, broken: Mask) -> list[Finding]:
+    if not (cut_off | broken).any():
+        return []
     ending = f"the file is cut off at {text.size(pages.file.size)}, before the end of the value"
     findings = [
         Finding("container-corrupt", "error", ending, record=first, count=count if count > 1 else None)
         for first, count in runs(cut_off)
     ]
-    offsets = np.where(nodes.sound, pages.value_offsets(nodes), nodes.offsets)
+    offsets = np.where(nodes.sound, nodes.value_offsets, nodes.offsets)
     for row in np.flatnonzero(broken).tolist():
         place = "the first page of the value" if nodes.sound[row] else "the entry in its leaf page"
         findings.append(
