@@ -99,7 +99,8 @@ def _with_meanings(arrays: Sequence[Candidate], hints: Hints) -> list[Candidate]
         doubtful = meant is Meaning.LABEL and (chosen or _is_coordinate(array.name, shapes))
         return Meaning.NONE if doubtful or (meant is Meaning.INDEX and not array.is_integer) else meant
 
-    return [replace(array, meaning=meaning(array)) for array in arrays]
+    # In a file of very many arrays most mean nothing, and copying them would be half the work.
+    return [a if (meant := meaning(a)) is a.meaning else replace(a, meaning=meant) for a in arrays]
 
 
 def _is_coordinate(name: str, shapes: dict[str, tuple[int, ...]]) -> bool:
