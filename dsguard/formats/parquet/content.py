@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dsguard.formats import meanings
+from dsguard.formats.carried import values_of
 from dsguard.formats.parquet.leaves import LENGTHS, NULLS, VALUES, Leaf
 from dsguard.formats.parquet.shredding import COUNT, flat
 from dsguard.model.columns import Blobs, Columns, Indices, Mask, runs
@@ -72,8 +73,7 @@ def shapes_of(leaf: Leaf, stored: Columns) -> tuple[Indices, Mask]:
 
 
 def _blobs(stored: Columns, key: str) -> Blobs:
-    column = stored[key]
-    return column if isinstance(column, Blobs) else as_blobs(column)
+    return values_of(stored[key])
 
 
 def _outside(leaf: Leaf, path: str, stored: Columns) -> Mask:

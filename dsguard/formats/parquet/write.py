@@ -126,10 +126,11 @@ def _categories(table: Any) -> dict[str, list[object]]:
     """The order of each dictionary, on which pandas' category codes depend."""
     nodes = [node for node in nodes_of(table.schema_arrow) if pa.types.is_dictionary(node.field.type)]
     try:
-        rows = next(table.iter_batches(1, columns=[node.name for node in nodes], use_threads=False))
+        rows = next(table.iter_batches(1, use_threads=False)) if nodes else []
     except DAMAGE:
         return {}
-    return {node.key: rows[node.name].dictionary.to_pylist() for node in nodes}
+    # By position, since names may repeat.
+    return {node.key: rows[int(node.key)].dictionary.to_pylist() for node in nodes}
 
 
 class _Conversion(_Shards):

@@ -143,6 +143,13 @@ def test_copy_keeps_every_type_with_metadata_and_codec(tmp_path):
     assert dsguard.verify(tmp_path / "a.shards", against=path).ok
 
 
+def test_categorical_columns_may_share_a_name(tmp_path):
+    source = pa.Table.from_arrays([pa.array(list(v)).dictionary_encode() for v in ("xy", "ba")], ["c", "c"])
+    pq.write_table(source, tmp_path / "a.parquet")
+    (shard,) = dsguard.shard(tmp_path / "a.parquet").paths
+    assert pq.ParquetFile(shard).read().equals(source)
+
+
 def test_images_convert_to_hugging_face_columns_with_checksums(tmp_path):
     (shard,) = dsguard.shard(image_folder(tmp_path / "pets", 2), to="parquet").paths
     table = pq.read_table(shard)
