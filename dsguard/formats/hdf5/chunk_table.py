@@ -17,7 +17,7 @@ from dsguard.formats.hdf5.opening import FAILURES, LARGEST_FILE
 from dsguard.model.columns import Array, Indices
 
 # A look-up takes 5 microseconds, and a survey has one core.
-MOST_LOOKED_UP = 1 << 15
+MOST_LOOKED_UP = 4096
 
 MISPLACED = damage("lies in a chunk whose entry in the index is damaged")
 
@@ -40,7 +40,7 @@ def list_chunks(
     shape, grid = id.shape, grid_of(id.shape, chunk)
     listed, is_whole = _listed(id)
     offsets, sizes, skipped = listed[:, :3].T
-    steps = _true_steps(id, chunk, listed[:, 3:] // chunk)
+    steps = _true_steps(id, chunk, listed[:, 3:] // np.array(chunk, np.int64))
     inside = (steps < grid).all(axis=1)
     table = np.empty(len(listed), ENTRY)
     table["number"] = np.ravel_multi_index(tuple(steps.T), grid, mode="clip")
@@ -50,7 +50,7 @@ def list_chunks(
     if not has_checksums:
         # A listing ignores the keys that lead to each chunk. Where one is damaged, reading gives fill values.
         sound = np.flatnonzero(inside & ~is_cut & ~is_bad)
-        tried = sound[:: len(sound) // MOST_LOOKED_UP + 1]
+        tried = sound[:: max(-(-len(sound) // MOST_LOOKED_UP), 1)]
         is_bad[tried] = [not _is_found(id, corner) for corner in (steps[tried] * chunk).tolist()]
     tiles = prod(grid[1:])
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
 from math import prod
 
 import deflate
@@ -14,6 +13,7 @@ from dsguard.formats.arrays.model import Fault, Shape, damage
 from dsguard.formats.arrays.session import HELD_BYTES, Session, Spill, inflated, pieces
 from dsguard.formats.hdf5.filters import GZIP, Filter, is_simple
 from dsguard.model.columns import Array, Indices
+from dsguard.payloads import wire
 from dsguard.storage import File
 from dsguard.storage.ranges import read_ranges
 
@@ -144,6 +144,5 @@ def _damaged(offset: int, why: str) -> Fault:
 
 def in_lots(file: File, offsets: Indices, sizes: Indices) -> Iterator[memoryview]:
     """Ranges of a file, fetched in lots that stay in the processor's cache."""
-    edges = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // LOT_BYTES, prepend=-1, append=-2))
-    for first, stop in pairwise(edges.tolist()):
-        yield from read_ranges(file, offsets[first:stop], sizes[first:stop])
+    for lot in wire.lots(sizes, LOT_BYTES):
+        yield from read_ranges(file, offsets[lot], sizes[lot])

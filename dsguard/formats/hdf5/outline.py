@@ -69,10 +69,10 @@ def outline_of(
 ) -> Outline:
     with opened(path) as main:
         outline = Outline(_with_emptied_groups(main, arrays_left_out))
-        printer = _Printer(outline, referents_of(main, records, outline.left_out), known_rows)
+        fingerprinter = _Fingerprinter(outline, referents_of(main, records, outline.left_out), known_rows)
         for node in kept(main, outline.left_out):
             try:
-                outline.entries[node.name] = printer.entry(node)
+                outline.entries[node.name] = fingerprinter.entry(node)
             except FAILURES as error:
                 outline.unreadable[node.name] = reason(error)
     return outline
@@ -111,7 +111,7 @@ def differences(expected: dict[str, Entry], actual: dict[str, Entry]) -> Iterato
 
 
 @dataclass(frozen=True)
-class _Printer:
+class _Fingerprinter:
     outline: Outline
     referents: Referents
     rows: int | None

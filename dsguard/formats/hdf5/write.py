@@ -24,8 +24,7 @@ def copier(parts: Sequence[Part]) -> Target:
     sparse = frozenset(a.name for part in parts for a in part.layout.arrays if a.has_unwritten_rows)
     target = Copy(model.path, records, sparse, outline.left_out, outline.entries, outline.has_large_attribute)
     target.hints, target.widest_row = shards.hints_for(layout), shards.widest_row(shards.row_shapes(layout))
-    notes = [*layout.notes, *outline.notes, *_compared(outline, parts, records)]
-    target.notes = tuple(notes)
+    target.notes = (*layout.notes, *outline.notes, *_compared(outline, parts, records))
     return target
 
 
