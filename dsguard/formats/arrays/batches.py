@@ -1,5 +1,6 @@
 """Read a span of arrays. Which format they are in makes no difference here."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
@@ -7,16 +8,28 @@ from math import prod
 import numpy as np
 
 from dsguard import pulse
-from dsguard.formats.arrays.model import NEVER_WRITTEN, Packing, RecordRows, Rows, SideRows, StoredArray
+from dsguard.formats.arrays.contiguous import Contiguous
+from dsguard.formats.arrays.model import (
+    NEVER_WRITTEN,
+    DType,
+    Packing,
+    RecordRows,
+    Rows,
+    SideRows,
+    StoredArray,
+)
 from dsguard.formats.arrays.session import Session
 from dsguard.model.columns import Blobs, Column, Indices, Mask, row_sizes, runs
 from dsguard.model.finding import Finding
 from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS, Span
 from dsguard.model.records import Batch
+from dsguard.storage.ranges import read_ranges
 
 # Below the size at which the allocator asks the kernel for fresh pages each time.
 BATCH_BYTES = SPAN_BYTES // 2
 SIDE_ROWS = 2 * SPAN_RECORDS
+SMALL_BYTES = 64 << 10
+ORDINARY = 1e30
 # The column of a batch in which each record is a whole array.
 VALUES = "values"
 
@@ -31,9 +44,30 @@ def read(span: Span, quick: bool) -> Iterator[Batch]:
     with Session() as session:
         if where.values:
             yield _values(session, where.values)
-        for array, stretch in where.pieces:
+        for array, stretch in _unsettled(session, where.pieces):
             for rows in lots(session, (array,), stretch, side_rows(array)):
                 yield _side_batch(session, array, rows)
+
+
+def _unsettled(
+    session: Session, pieces: Sequence[tuple[StoredArray, range]]
+) -> Iterator[tuple[StoredArray, range]]:
+    """Without the small arrays of ordinary floats or wide integers, which are read and judged together."""
+    alike: dict[tuple[str, DType], list[tuple[int, int, int]]] = defaultdict(list)
+    for place, (array, rows) in enumerate(pieces):
+        source, nbytes = array.source, array.rows * array.row_bytes
+        is_numbers = array.dtype.kind in "iuf" and array.dtype.itemsize > 1
+        is_whole = len(rows) == array.rows and not array.gaps
+        if type(source) is Contiguous and is_numbers and is_whole and nbytes <= min(SMALL_BYTES, source.room):
+            alike[source.file, array.dtype].append((place, source.offset, nbytes))
+    settled = set()
+    for (file, dtype), members in alike.items():
+        places, offsets, sizes = np.array(members).T
+        values = read_ranges(session.file(file), offsets, sizes, int(sizes.sum())).copy()
+        with np.errstate(invalid="ignore"):
+            peaks = np.maximum.reduceat(np.abs(values.buffer.view(dtype)), values.starts // dtype.itemsize)
+            settled.update(places[peaks.astype(np.float64) < ORDINARY].tolist())
+    return (piece for place, piece in enumerate(pieces) if place not in settled)
 
 
 def side_rows(array: StoredArray) -> int:

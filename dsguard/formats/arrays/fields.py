@@ -6,7 +6,7 @@ import numpy as np
 
 from dsguard import sniff
 from dsguard.formats.arrays import names
-from dsguard.formats.arrays.batches import VALUES
+from dsguard.formats.arrays.batches import ORDINARY, VALUES
 from dsguard.formats.arrays.model import Packing, RecordRows, Shape, SideRows, StoredArray
 from dsguard.model.columns import Array, Blobs, Column, row_bytes
 from dsguard.model.parts import Span
@@ -17,7 +17,6 @@ MAX_LABEL_ELEMENTS = 1 << 15
 MIN_SIDE = 16
 MIN_IMAGE_BYTES = 24
 NUMBERS = "biufc"
-ORDINARY = 1e30
 
 
 def interpret(span: Span, batch: Batch) -> Content:
