@@ -9,7 +9,6 @@ from dsguard.errors import RefusedError
 from dsguard.formats.base import Schema
 from dsguard.model.columns import Array, Blobs, Column, Indices
 from dsguard.model.records import Field, Role
-from dsguard.payloads.wire import as_blobs
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,6 @@ def carried(schema: Schema) -> list[Carried]:
     if (label := firsts.get(Role.LABEL)) and not isinstance(sample := schema.fields[label].column, Blobs):
         planned[label] = replace(planned[label], is_main=sample.size == len(sample) and _are_whole(sample))
     return list(planned.values())
-
-
-def values_of(column: Column) -> Blobs:
-    """Each record's bytes."""
-    return column if isinstance(column, Blobs) else as_blobs(column)
 
 
 def unique(name: str, taken: set[str]) -> str:

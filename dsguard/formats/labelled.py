@@ -8,8 +8,8 @@ import numpy as np
 from dsguard import text
 from dsguard.errors import RefusedError
 from dsguard.formats.base import Block, Schema
-from dsguard.formats.carried import Carried, carried, values_of
-from dsguard.model.columns import Array, Blobs, Columns, Indices, Mask
+from dsguard.formats.carried import Carried, carried
+from dsguard.model.columns import Array, Blobs, Columns, Indices, Mask, as_blobs
 from dsguard.model.records import PixelOrder, Role
 
 ELSEWHERE = "convert to hdf5, webdataset or parquet instead"
@@ -45,7 +45,7 @@ class Labelled:
         return self.values(self.main, block)
 
     def values(self, field: Carried, block: Block) -> Blobs:
-        values = values_of(block.columns[field.name])
+        values = as_blobs(block.columns[field.name])
         if not values.present.all():
             record = _named(block.keys, int(values.present.argmin()))
             raise RefusedError(f"{record} has no {field.name}, and {self.holder} needs one; {ELSEWHERE}")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dsguard import storage, text
 from dsguard.formats import compression
-from dsguard.model.finding import Finding, unchecked
+from dsguard.model.finding import Finding, corrupt, unchecked
 from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS
 from dsguard.storage import File
 
@@ -17,10 +17,6 @@ HEADER_READ = 8 << 10
 DATA_READ = 1 << 20
 
 
-def corrupt(message: str, offset: int | None = None) -> Finding:
-    return Finding("container-corrupt", "error", message, offset=offset)
-
-
 def too_large(size: int) -> Finding:
     return unchecked(f"holds {text.size(size)}, over the limit of 512 MiB for one record")
 
@@ -28,10 +24,10 @@ def too_large(size: int) -> Finding:
 class Source:
     """A file's content through a window that only moves forward."""
 
-    def __init__(self, file: File, codec: str | None, *, headers_only: bool) -> None:
+    def __init__(self, file: File, codec: str | None, *, small_reads: bool) -> None:
         self._file = file
         self._pieces = compression.decompress(file, codec) if codec else None
-        self._ahead = HEADER_READ if headers_only and not storage.is_url(file.path) else BATCH_BYTES
+        self._ahead = HEADER_READ if small_reads and not storage.is_url(file.path) else BATCH_BYTES
         self._start = 0
         self._window = memoryview(b"")
         # Why a compressed file's content ended early, once that is known.

@@ -94,8 +94,8 @@ class Blobs:
         """The same values, end to end in a buffer of their own."""
         packed = Blobs.end_to_end(self.buffer, self.sizes)
         if len(self) and 0 < (size := int(self.sizes.min())) == self.sizes.max() <= LONG_VALUE:
-            windows = np.ndarray(len(self.buffer) - size + 1, f"V{size}", self.buffer, strides=(1,))
-            return Blobs(windows[self.starts].view(np.uint8), packed.starts, self.sizes)
+            values = everywhere(self.buffer, f"V{size}")[self.starts]
+            return Blobs(values.view(np.uint8), packed.starts, self.sizes)
         if len(self) and self.sizes.max() <= SHORT_VALUE:
             shifts = np.repeat(self.starts - packed.starts, np.maximum(self.sizes, 0))
             return Blobs(self.buffer[shifts + np.arange(len(shifts))], packed.starts, self.sizes)
@@ -120,6 +120,20 @@ def row_bytes(rows: Array) -> Bytes:
     """An array as one line of bytes per row."""
     flat = np.ascontiguousarray(rows).reshape(-1).view(np.uint8)
     return flat.reshape(len(rows), len(flat) // max(len(rows), 1))
+
+
+def as_blobs(column: Column) -> Blobs:
+    """Each record's bytes."""
+    if isinstance(column, Blobs):
+        return column
+    lines = row_bytes(column)
+    count, width = lines.shape
+    return Blobs(lines.reshape(-1), np.arange(count) * width, np.full(count, width))
+
+
+def everywhere(buffer: Bytes, dtype: str | np.dtype[np.generic]) -> Array:
+    """A view with a value starting at every byte."""
+    return np.ndarray(len(buffer) - np.dtype(dtype).itemsize + 1, dtype, buffer.data, strides=(1,))
 
 
 def row_sizes(column: Column) -> Indices:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from dsguard.model.columns import Blobs, Column, row_bytes
+from dsguard.model.columns import Blobs, Column, as_blobs, row_bytes
 
 Digests: TypeAlias = NDArray[np.uint64]
 
@@ -31,7 +31,7 @@ def digests(column: Column) -> Digests:
     count, width = lines.shape
     if width > SHORT_ROW:
         # Slices of one buffer are quicker to make than rows of an array.
-        return digests(Blobs.end_to_end(lines.reshape(-1), np.full(count, width)))
+        return digests(as_blobs(lines))
     words = np.pad(lines, ((0, 0), (0, -width % 8))).view("<u8")
     return chain([np.full(count, width + 1, np.uint64), *words.T, np.zeros(count, np.uint64)])
 

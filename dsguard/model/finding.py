@@ -64,3 +64,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 
 def unchecked(message: str, *, record: int | None = None, count: int | None = None) -> Finding:
     return Finding(UNCHECKED, "warning", message, record=record, count=count)
+
+
+def corrupt(message: str, offset: int | None = None) -> Finding:
+    return Finding("container-corrupt", "error", message, offset=offset)

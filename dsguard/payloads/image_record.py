@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dsguard import text
-from dsguard.model.columns import Array, Blobs, Indices, Mask
+from dsguard.model.columns import Array, Blobs, Indices, Mask, as_blobs
 from dsguard.model.finding import Finding
 from dsguard.payloads import wire
 
@@ -55,7 +55,7 @@ def pack(ids: Indices, labels: Blobs, bodies: Blobs) -> Blobs:
     headers["id"] = ids
     headers["flag"] = labels.sizes // LABEL_BYTES * vector
     headers["label"][~vector] = wire.numbers_at(labels.buffer, labels.starts[~vector], "<f4")
-    return wire.joined(wire.as_blobs(headers), wire.only(labels, vector), bodies)
+    return wire.joined(as_blobs(headers), wire.only(labels, vector), bodies)
 
 
 def detection_objects(label: Array) -> Array | None:

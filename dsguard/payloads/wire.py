@@ -1,10 +1,11 @@
 """Reading and building small binary structures for many records at once."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from dsguard.model.columns import MISSING, Array, Blobs, Bytes, Indices, Mask, row_bytes
+from dsguard.model.columns import MISSING, Array, Blobs, Bytes, Indices, Mask, as_blobs, everywhere
 
 LONGEST_VARINT = 10
 _WORTH_A_PASS, _LONGEST_GATHERED = 48, 4096
@@ -14,13 +15,8 @@ def numbers_at(buffer: Bytes, offsets: Indices, dtype: str | np.dtype[np.generic
     """The value of this type at each offset, aligned or not; arbitrary where it would leave the buffer."""
     if len(buffer) < np.dtype(dtype).itemsize:
         return np.zeros(len(offsets), dtype)
-    values = _everywhere(buffer, dtype)
+    values = everywhere(buffer, dtype)
     return values[np.minimum(np.maximum(offsets, 0), len(values) - 1)]
-
-
-def _everywhere(buffer: Bytes, dtype: str | np.dtype[np.generic]) -> Array:
-    """A view with a value starting at every byte."""
-    return np.ndarray(len(buffer) - np.dtype(dtype).itemsize + 1, dtype, buffer.data, strides=(1,))
 
 
 def varints_at(buffer: Bytes, offsets: Indices, there: Mask) -> tuple[Indices, Indices]:
@@ -43,7 +39,7 @@ def tagged_varints(tag: int, values: Indices) -> Blobs:
     lines = np.column_stack([np.full(len(values), tag, np.uint8), (groups & 0x7F).astype(np.uint8)])
     continued = groups > 0x7F
     lines[:, 1:] |= continued * np.uint8(0x80)
-    return as_blobs(lines, 2 + continued.sum(axis=1))
+    return replace(as_blobs(lines), sizes=2 + continued.sum(axis=1))
 
 
 def decimals(numbers: Indices, width: int = 0, prefix: bytes = b"") -> Blobs:
@@ -60,15 +56,6 @@ def decimals(numbers: Indices, width: int = 0, prefix: bytes = b"") -> Blobs:
     for place, byte in enumerate(prefix):
         lines.reshape(-1)[starts + place] = byte
     return Blobs(lines.reshape(-1), starts, sizes)
-
-
-def as_blobs(rows: Array, sizes: Indices | None = None) -> Blobs:
-    """The bytes of each row of an array, or the first `sizes` of them."""
-    lines = row_bytes(rows)
-    count, width = lines.shape
-    return Blobs(
-        lines.reshape(-1), np.arange(count) * width, np.full(count, width) if sizes is None else sizes
-    )
 
 
 def leading(values: Blobs, width: int) -> Bytes:
@@ -127,7 +114,7 @@ def _copy(source: Bytes, froms: Indices, target: Bytes, tos: Indices, sizes: Ind
     if len(distinct) * _WORTH_A_PASS <= len(sizes) and distinct[-1] <= _LONGEST_GATHERED:
         for size in distinct[distinct > 0].tolist():
             rows, whole = sizes == size, f"V{size}"
-            _everywhere(target, whole)[tos[rows]] = _everywhere(source, whole)[froms[rows]]
+            everywhere(target, whole)[tos[rows]] = everywhere(source, whole)[froms[rows]]
         return
     given, wanted = source.data, target.data
     for start, to, size in zip(froms.tolist(), tos.tolist(), sizes.tolist(), strict=True):

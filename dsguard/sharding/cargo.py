@@ -6,7 +6,7 @@ import numpy as np
 
 from dsguard import pulse, sniff
 from dsguard.formats.base import Schema
-from dsguard.model.columns import Array, Blobs, Column, Columns, row_bytes
+from dsguard.model.columns import Array, Blobs, Column, Columns, as_blobs
 from dsguard.model.records import Field, PixelOrder, Role
 
 
@@ -86,8 +86,7 @@ def _like(field: Field, model: Field, name: str) -> Column:
             return column
         if model.dtype is None:
             raise UnfitError(0, f"has {name} as {column.dtype}, where the first records have bytes")
-        lines = row_bytes(_cast(column, np.dtype(model.dtype), name))
-        return Blobs.end_to_end(lines.reshape(-1), np.full(len(lines), lines.shape[1]))
+        return as_blobs(_cast(column, np.dtype(model.dtype), name))
     shape = model.column.shape[1:]
     dense = field.dense()
     if dense is None or dense.shape[1:] != shape:

@@ -11,6 +11,7 @@ from dsguard.errors import StorageError, UsageError
 from dsguard.formats import loose
 from dsguard.model.dataset import Dataset
 from dsguard.model.parts import Part
+from dsguard.rules.commands import common_folder
 from dsguard.scanning.paths import UNFINISHED, normalise
 
 OUTPUT_SUFFIX = ".shards"
@@ -31,8 +32,8 @@ def stem(path: str) -> str:
 def distinct_stems(paths: Sequence[str]) -> dict[str, str]:
     """A name for each path: its stem, or where others have that too, all that sets it apart."""
     stems = {path: stem(path) for path in paths}
-    counts, shared = Counter(stems.values()), os.path.commonprefix(paths).rfind("/") + 1
-    return {path: name if counts[name] == 1 else path[shared:] for path, name in stems.items()}
+    counts, shared = Counter(stems.values()), len(common_folder(list(paths)))
+    return {path: name if counts[name] == 1 else path[shared:].lstrip("/") for path, name in stems.items()}
 
 
 def locate_output(paths: Sequence[str], datasets: list[Dataset], asked: str | None) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from dsguard import sniff
 from dsguard.formats.arrays import names
 from dsguard.formats.arrays.batches import ORDINARY, VALUES
 from dsguard.formats.arrays.model import Packing, RecordRows, Shape, SideRows, StoredArray
-from dsguard.model.columns import Array, Blobs, Column, row_bytes
+from dsguard.model.columns import Array, Blobs, Column, as_blobs
 from dsguard.model.parts import Span
 from dsguard.model.records import Batch, Content, Field, PixelOrder, Role
 
@@ -42,7 +42,7 @@ def may_hold_images(array: StoredArray) -> bool:
 
 def are_images(column: Column) -> bool:
     """Whether enough values are image files that the others should be too."""
-    blobs = _as_blobs(column)
+    blobs = as_blobs(column)
     images = np.count_nonzero(sniff.encodings_of(blobs))
     return bool(images and 4 * images >= np.count_nonzero(blobs.sizes > 0))
 
@@ -108,7 +108,7 @@ def _fixed_fields(name: str, column: Array, role: Role) -> dict[str, Field]:
         return {name: Field(role, column, pixels=_pixel_order(column) if role is Role.ARRAY else None)}
     if column.dtype.kind in "SU" and prod(column.shape[1:]) == 1:
         return {name: Field(Role.TEXT, texts(column.reshape(-1)))}
-    return {name: Field(Role.BYTES, _as_blobs(column))}
+    return {name: Field(Role.BYTES, as_blobs(column))}
 
 
 def _pixel_order(column: Array) -> PixelOrder | None:
@@ -126,20 +126,13 @@ def texts(column: Array) -> Blobs:
         points = column.astype(column.dtype.newbyteorder("<")).view(f"S{column.itemsize}")
         padded = (value + bytes(-len(value) % 4) for value in points.tolist())
         return Blobs.of(value.decode("utf-32-le", "replace").encode() for value in padded)
-    blobs = _as_blobs(column)
+    blobs = as_blobs(column)
     return Blobs(blobs.buffer, blobs.starts, np.strings.str_len(column).astype(np.int64))
-
-
-def _as_blobs(column: Column) -> Blobs:
-    if isinstance(column, Blobs):
-        return column
-    lines = row_bytes(column)
-    return Blobs.end_to_end(lines.reshape(-1), np.full(len(lines), lines.shape[1]))
 
 
 def _images(column: Column) -> Blobs:
     """Rows of one size are padded with zeros, which only some encodings cannot end in."""
-    blobs = _as_blobs(column)
+    blobs = as_blobs(column)
     if isinstance(column, Blobs):
         return blobs
     used = np.strings.str_len(blobs.buffer.view(f"S{blobs.sizes[0]}"))

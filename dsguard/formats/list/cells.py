@@ -5,13 +5,13 @@ import csv
 import numpy as np
 
 from dsguard.errors import RefusedError
-from dsguard.formats.carried import Carried, values_of
-from dsguard.model.columns import Blobs, Column
+from dsguard.formats.carried import Carried
+from dsguard.model.columns import Blobs, Column, as_blobs
 from dsguard.model.records import Role
 
 
 def cells_of(field: Carried, column: Column) -> list[str]:
-    values = values_of(column)
+    values = as_blobs(column)
     if field.dtype is None:
         cells = values.texts()
         fits = values.present.all() and (field.role is Role.TEXT or all(map(_is_text, cells)))

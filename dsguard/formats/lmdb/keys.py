@@ -6,7 +6,7 @@ import numpy as np
 
 from dsguard import text
 from dsguard.formats.lmdb.tree import Entry, Keyspace
-from dsguard.model.columns import Blobs, Indices, Mask
+from dsguard.model.columns import Blobs, Indices, Mask, as_blobs
 from dsguard.payloads import wire
 
 DIGITS = b"0123456789"
@@ -83,7 +83,7 @@ def prefixed(numbers: Indices, digits: int, names: Blobs | None, longest: int) -
     names = Blobs(
         names.buffer, names.starts + skipped, np.minimum(names.sizes - skipped, longest - digits - 1)
     )
-    return wire.joined(numbered, wire.as_blobs(np.full(len(names), b"_"), np.clip(names.sizes, 0, 1)), names)
+    return wire.joined(numbered, wire.only(as_blobs(np.full(len(names), b"_")), names.sizes > 0), names)
 
 
 def shown(key: bytes | memoryview) -> str:

@@ -11,7 +11,7 @@ from dsguard.formats.lmdb.meta import Meta, Tree
 from dsguard.formats.lmdb.pages import LEAF, SUB_DATABASE, Pages
 from dsguard.formats.lmdb.spans import Shelf
 from dsguard.formats.lmdb.tree import LOST_BRANCH, Keyspace
-from dsguard.model.finding import Finding, unchecked
+from dsguard.model.finding import Finding, corrupt, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import Part
 from dsguard.model.splits import split_in
@@ -42,12 +42,8 @@ def survey(file: str, hints: Hints) -> list[Part]:
             return [replace(blank, findings=(unchecked(reason),), immovable=f"it {reason}")]
         if not metas:
             fault = f"is cut off or damaged within its meta pages ({text.size(opened.size)} in all)"
-            return [replace(blank, findings=(_corrupt(fault),))]
+            return [replace(blank, findings=(corrupt(fault),))]
         return _parts(opened, metas, blank, meta_info if meta_info in present else None)
-
-
-def _corrupt(message: str) -> Finding:
-    return Finding("container-corrupt", "error", message)
 
 
 def _parts(file: File, metas: list[Meta], blank: Part, meta_info: str | None) -> list[Part]:
@@ -96,15 +92,15 @@ def _file_findings(file: File, metas: list[Meta], *, beyond: bool) -> list[Findi
     """`beyond` says that the tree leads to pages which may lie past the end."""
     current, findings = metas[0], []
     if len(metas) == 1:
-        findings.append(_corrupt("one of its two meta pages is damaged or cut off, so LMDB will not open it"))
+        findings.append(corrupt("one of its two meta pages is damaged or cut off, so LMDB will not open it"))
     # A short file alone proves nothing: pages that were freed before they were written are never written.
     is_short, whole = file.size < current.nbytes, file.size // current.geometry.page_size
     sizes = f"{text.size(file.size)} of {text.size(current.nbytes)}"
     if is_short and beyond:
-        findings.append(_corrupt(f"is cut off at {sizes}; LMDB's readers fail on it, often with a bus error"))
+        findings.append(corrupt(f"is cut off at {sizes}; LMDB's readers fail on it, often with a bus error"))
     elif current.geometry.modern and current.least_pages > whole:
         findings.append(
-            _corrupt("is cut off or has a damaged meta page: it has too few pages for LMDB to open it")
+            corrupt("is cut off or has a damaged meta page: it has too few pages for LMDB to open it")
         )
     elif is_short and whole <= current.free.root != meta.NO_PAGE:
         message = f"is cut off at {sizes} and has lost its list of free pages, which writing to it needs"
@@ -184,7 +180,7 @@ def _entry_findings(shelf: Shelf, *, empty_is_fine: bool) -> list[Finding]:
         return [] if empty_is_fine else [Finding("count-mismatch", "error", message)]
     if shelf.counts is None or shelf.damaged or (found := int(shelf.counts.sum())) == shelf.tree.entries:
         return []
-    return [_corrupt(f"its pages hold {found:,} entries, but its header says {shelf.tree.entries:,}")]
+    return [corrupt(f"its pages hold {found:,} entries, but its header says {shelf.tree.entries:,}")]
 
 
 def _key_findings(

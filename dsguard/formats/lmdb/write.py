@@ -15,7 +15,7 @@ from dsguard.formats.lmdb import keys, metadata, store
 from dsguard.formats.lmdb.conventions import basicsr
 from dsguard.formats.lmdb.conventions.grouped import SCENE_TEXT
 from dsguard.formats.lmdb.layout import DATA_FILE, KEY, NAME, VALUE, Convention, Layout, Naming, Values
-from dsguard.model.columns import Blobs, Columns, Indices
+from dsguard.model.columns import Blobs, Columns, Indices, as_blobs
 from dsguard.model.parts import Part, Span
 from dsguard.model.records import Batch, PixelOrder, Role
 from dsguard.payloads import datum, wire
@@ -151,7 +151,7 @@ class Datums(Converted):
         self, inputs: Blobs, shape: tuple[int, ...], given: PixelOrder, wanted: PixelOrder
     ) -> Blobs:
         images = np.frombuffer(inputs.copy().buffer, self.source.main.dtype).reshape(len(inputs), *shape)
-        return wire.as_blobs(reordered(images, given, wanted))
+        return as_blobs(reordered(images, given, wanted))
 
     def recover(self, span: Span, batch: Batch) -> Columns:
         datums, source = datum.parse(_blobs(batch.stored, VALUE)), self.source
@@ -160,7 +160,7 @@ class Datums(Converted):
         )
         if self.order:
             inputs = self._reordered(inputs, self._stored_shape, datum.PIXELS, self.order)
-        labels = uncast(source.label, wire.as_blobs(datums.labels), "int32") if source.label else None
+        labels = uncast(source.label, as_blobs(datums.labels), "int32") if source.label else None
         return source.columns(inputs, labels)
 
 

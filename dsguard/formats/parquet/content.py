@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from dsguard.formats import meanings
-from dsguard.formats.carried import values_of
 from dsguard.formats.parquet.leaves import LENGTHS, NULLS, VALUES, Leaf
 from dsguard.formats.parquet.shredding import COUNT, flat
-from dsguard.model.columns import Blobs, Columns, Indices, Mask, runs
+from dsguard.model.columns import Blobs, Columns, Indices, Mask, as_blobs, runs
 from dsguard.model.finding import Finding, unchecked
 from dsguard.model.records import Content, Field, Role
-from dsguard.payloads.wire import as_blobs, only
+from dsguard.payloads.wire import only
 
 
 def content(leaves: Sequence[Leaf], stored: Columns) -> Content:
@@ -73,7 +72,7 @@ def shapes_of(leaf: Leaf, stored: Columns) -> tuple[Indices, Mask]:
 
 
 def _blobs(stored: Columns, key: str) -> Blobs:
-    return values_of(stored[key])
+    return as_blobs(stored[key])
 
 
 def _outside(leaf: Leaf, path: str, stored: Columns) -> Mask:

@@ -7,8 +7,7 @@ from typing import Any
 from pyarrow import types
 
 from dsguard.formats.parquet.nodes import Node
-from dsguard.formats.sequential import corrupt
-from dsguard.model.finding import Finding, unchecked
+from dsguard.model.finding import Finding, corrupt, unchecked
 from dsguard.model.parts import ArrayInfo
 
 # Runs of one value take almost no room, but no table is nothing else at this scale.

@@ -15,9 +15,9 @@ from dsguard.formats.parquet import FORMAT, content, footer, huggingface, infere
 from dsguard.formats.parquet.leaves import VALUES, Leaf, Where
 from dsguard.formats.parquet.nodes import Node, nodes_of
 from dsguard.formats.parquet.shredding import shred
-from dsguard.formats.sequential import BATCH_BYTES, DATA_READ, corrupt
+from dsguard.formats.sequential import BATCH_BYTES, DATA_READ
 from dsguard.model.columns import Blobs, Columns, Indices, row_sizes
-from dsguard.model.finding import Finding, unchecked
+from dsguard.model.finding import Finding, corrupt, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS, Part, Span
 from dsguard.model.records import Batch, Content, Role

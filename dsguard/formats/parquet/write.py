@@ -12,13 +12,13 @@ import pyarrow.parquet as pq
 from dsguard import pulse, storage, text
 from dsguard.errors import RefusedError
 from dsguard.formats.base import Block, Schema, Slot, Target
-from dsguard.formats.carried import Carried, carried, unique, values_of
+from dsguard.formats.carried import Carried, carried, unique
 from dsguard.formats.parquet import FORMAT, huggingface
 from dsguard.formats.parquet.leaves import NULLS, VALUES
 from dsguard.formats.parquet.nodes import nodes_of
 from dsguard.formats.parquet.read import DAMAGE, opened
 from dsguard.formats.parquet.shredding import Assembler, flat
-from dsguard.model.columns import Blobs, Column, Columns
+from dsguard.model.columns import Blobs, Column, Columns, as_blobs
 from dsguard.model.parts import Part, Span
 from dsguard.model.records import Batch, Role
 from dsguard.payloads.wire import only
@@ -163,7 +163,7 @@ class _Conversion(_Shards):
                 columns[value.name] = value.class_column(flat(data, np.dtype(np.int64)))
             else:
                 present = ~flat(batch.stored[node.key + NULLS], np.dtype(bool))
-                columns[value.name] = value.column(_native(value, only(values_of(data), present)))
+                columns[value.name] = value.column(_native(value, only(as_blobs(data), present)))
         return columns
 
 
@@ -208,7 +208,7 @@ def _native(value: Carried, values: Blobs) -> Blobs:
 def _array(value: Carried, column: Column, keys: Blobs | None) -> Any:
     if value.is_class:
         return pa.array(value.classes(column))
-    values = _native(value, values_of(column))
+    values = _native(value, as_blobs(column))
     if value.dtype is not None and _is_numeric(value):
         return _numbers(values, value.dtype.newbyteorder("="), value.shape)
     data = pa.array(

@@ -15,7 +15,7 @@ import numpy as np
 
 from dsguard import pulse
 from dsguard.formats.recordio.layout import MAGIC
-from dsguard.model.columns import Blobs, Bytes, Indices
+from dsguard.model.columns import Blobs, Bytes, Indices, as_blobs
 from dsguard.payloads import wire
 from dsguard.storage import File, is_url
 
@@ -207,7 +207,7 @@ def framed(payloads: Blobs) -> Blobs:
     """Each payload as it is written to a file."""
     headers = np.column_stack([np.full(len(payloads), MAGIC_WORD), payloads.sizes]).astype("<u4")
     padding = Blobs(np.zeros(4, np.uint8), np.zeros(len(payloads), np.int64), -payloads.sizes % 4)
-    frames = wire.joined(wire.as_blobs(headers), payloads, padding)
+    frames = wire.joined(as_blobs(headers), payloads, padding)
     magics = aligned_magics(frames.buffer)
     if len(magics) == len(frames):
         return frames

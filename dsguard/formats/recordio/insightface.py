@@ -9,7 +9,7 @@ import numpy as np
 from dsguard import text
 from dsguard.formats.recordio import frames, index
 from dsguard.formats.recordio.layout import Entries
-from dsguard.model.columns import Array, Blobs, Indices, Mask
+from dsguard.model.columns import Array, Blobs, Indices, Mask, as_blobs
 from dsguard.model.finding import Finding
 from dsguard.payloads import image_record, wire
 from dsguard.storage import File
@@ -138,5 +138,5 @@ def strangers(labels: Array, expected: Array) -> list[Finding]:
 
 def header_record(images: int) -> Blobs:
     """Key 0 for a file with no identity records."""
-    bounds = wire.as_blobs(np.full((1, 2), images + 1, "<f4"))
+    bounds = as_blobs(np.full((1, 2), images + 1, "<f4"))
     return image_record.pack(np.zeros(1, np.int64), bounds, Blobs.absent(1))

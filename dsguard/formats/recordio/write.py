@@ -11,7 +11,7 @@ from dsguard.formats.base import Block, Schema, Slot, Target
 from dsguard.formats.labelled import ELSEWHERE, Labelled, labelled, reordered, uncast
 from dsguard.formats.recordio import frames, index, insightface
 from dsguard.formats.recordio.layout import NAME, RECORD, Labels, Layout
-from dsguard.model.columns import Blobs, Columns
+from dsguard.model.columns import Blobs, Columns, as_blobs
 from dsguard.model.parts import Part, Span
 from dsguard.model.records import Batch, PixelOrder, Role
 from dsguard.payloads import image_record, wire
@@ -97,7 +97,7 @@ class Converted(_Shards):
 
     def _labels(self, block: Block) -> Blobs:
         if (label := self.source.label) is None:
-            return wire.as_blobs(np.zeros(block.count, "<f4"))
+            return as_blobs(np.zeros(block.count, "<f4"))
         values = self.source.values(label, block)
         if not values.sizes.all():
             raise RefusedError(f"some records' {label.name} is empty, which would read as 0; {ELSEWHERE}")

@@ -67,7 +67,7 @@ def _codec(file: File) -> str | None:
         return codec
     # A damaged length may well look like zlib's two bytes of header, unlike the other codecs' magic.
     for guess in (None, codec) if codec == "zlib" else (codec,):
-        source = Source(file, guess, headers_only=True)
+        source = Source(file, guess, small_reads=True)
         if walk.find_header(source, 0, SPAN_BYTES) is not None or source.fault:
             return guess
     raise NotThisFormatError
@@ -76,7 +76,7 @@ def _codec(file: File) -> str | None:
 def _head(file: File, whole: Stretch) -> Blobs:
     payloads: list[bytes | memoryview] = []
     for count, record in enumerate(
-        walk.records(Source(file, whole.codec, headers_only=True), whole, quick=False)
+        walk.records(Source(file, whole.codec, small_reads=True), whole, quick=False)
     ):
         if record.fault is None:
             payloads.append(record.payload)
@@ -133,7 +133,7 @@ def read(span: Span, quick: bool) -> Iterator[Batch]:
 
 
 def _batches(file: File, where: Where, *, quick: bool) -> Iterator[Batch]:
-    source = Source(file, where.stretch.codec, headers_only=quick)
+    source = Source(file, where.stretch.codec, small_reads=quick)
     records, places = 0, [np.empty((2, 0), np.int64)]
     for batch in walk.batches(source, where.stretch, quick=quick):
         records += batch.count

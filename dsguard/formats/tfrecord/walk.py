@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dsguard import text
-from dsguard.formats.sequential import BATCH_BYTES, MAX_RECORD_BYTES, Source, Stretch, corrupt, too_large
+from dsguard.formats.sequential import BATCH_BYTES, MAX_RECORD_BYTES, Source, Stretch, too_large
 from dsguard.formats.tfrecord.frames import HEADER, OVERHEAD, checksum, length_in
-from dsguard.model.columns import Blobs
-from dsguard.model.finding import Finding
+from dsguard.model.columns import Blobs, everywhere
+from dsguard.model.finding import Finding, corrupt
 from dsguard.model.parts import SPAN_RECORDS
 from dsguard.model.records import Batch
 
@@ -68,7 +68,7 @@ def find_header(source: Source, start: int, stop: int | None = None) -> int | No
         chunk := source.view(start, _SEARCH_STEP + HEADER)
     ) >= HEADER:
         # A length under 4 GiB ends in four zeros, and no checksum is likely to be zero.
-        words = np.ndarray(len(chunk) - 3, "<u4", chunk, strides=1)
+        words = everywhere(np.frombuffer(chunk, np.uint8), "<u4")
         for place in np.flatnonzero((words[4:-4] == 0) & (words[8:] != 0)).tolist():
             if length_in(bytes(chunk[place : place + HEADER])) is not None:
                 return int(start + place)

@@ -6,12 +6,12 @@ import numpy as np
 
 from dsguard import pulse, sniff
 from dsguard.formats.base import Block, Schema, Slot, Target
-from dsguard.formats.carried import Carried, carried, unique, values_of
+from dsguard.formats.carried import Carried, carried, unique
 from dsguard.formats.tfrecord import FORMAT
 from dsguard.formats.tfrecord.features import ENCODED
 from dsguard.formats.tfrecord.frames import framed
 from dsguard.formats.tfrecord.walk import COLUMN
-from dsguard.model.columns import MISSING, Blobs, Column, Columns
+from dsguard.model.columns import MISSING, Blobs, Column, Columns, as_blobs
 from dsguard.model.parts import Part, Span
 from dsguard.model.records import Batch
 from dsguard.payloads import example
@@ -67,7 +67,7 @@ class _Conversion(_Shards):
             name: _features(value, block.columns[value.name]) for name, value in self._features.items()
         }
         if (image := self._features.get(ENCODED)) and image.is_main:
-            encodings = sniff.encodings_of(values_of(block.columns[image.name])).tolist()
+            encodings = sniff.encodings_of(as_blobs(block.columns[image.name])).tolist()
             names = (sniff.ENCODINGS[code or sniff.JPEG].lower().encode() for code in encodings)
             columns[self._format] = map(example.bytes_feature, names)
         for features in zip(*columns.values(), strict=True):
@@ -108,7 +108,7 @@ def _description(value: Carried) -> Iterator[tuple[str, bytes]]:
 
 
 def _features(value: Carried, column: Column) -> Iterator[bytes | None]:
-    values, kind = values_of(column), _kind(value)
+    values, kind = as_blobs(column), _kind(value)
     features: Iterable[bytes]
     if value.is_class:
         features = (example.int64_feature([number]) for number in value.classes(column).tolist())

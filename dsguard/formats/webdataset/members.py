@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from dsguard import text
-from dsguard.formats.sequential import DATA_READ, MAX_RECORD_BYTES, Source, Stretch, corrupt, too_large
+from dsguard.formats.sequential import DATA_READ, MAX_RECORD_BYTES, Source, Stretch, too_large
 from dsguard.formats.webdataset.headers import BLOCK, END, MAGIC_AT, RECORD, name_in, pax_values, size_in
-from dsguard.model.finding import Finding, unchecked
+from dsguard.model.finding import Finding, corrupt, unchecked
 
 MAX_EXTENSION_BYTES = 1 << 20
 # GNU tar's records reach this size only if someone asks for it.

@@ -68,7 +68,7 @@ def survey(file: str, hints: Hints) -> list[Part]:
 def _codec(file: File, start: bytes) -> str | None:
     """Raises NotThisFormatError unless a sound header comes early, or damage hides whether one does."""
     codec = None if size_in(start[:BLOCK]) is not None else compression.codec_of(start)
-    source = Source(file, codec, headers_only=True)
+    source = Source(file, codec, small_reads=True)
     has_header = size_in(bytes(source.view(0, BLOCK))) is not None or find_header(source, 0, SPAN_BYTES)
     if not (has_header or source.fault or start[MAGIC_AT:].startswith(b"ustar")):
         raise NotThisFormatError
@@ -76,7 +76,7 @@ def _codec(file: File, start: bytes) -> str | None:
 
 
 def _walk(file: File, stretch: Stretch, keep: int | None) -> Walk:
-    return Walk(Source(file, stretch.codec, headers_only=keep is not None), stretch, keep)
+    return Walk(Source(file, stretch.codec, small_reads=keep is not None), stretch, keep)
 
 
 def _may_be_folder(head: list[Member | Gap]) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from dsguard import text
-from dsguard.formats.sequential import MAX_RECORD_BYTES, corrupt, too_large
+from dsguard.formats.sequential import MAX_RECORD_BYTES, too_large
 from dsguard.formats.webdataset.members import Gap, Member, shown
-from dsguard.model.finding import Finding, unchecked
+from dsguard.model.finding import Finding, corrupt, unchecked
 
 MAX_FIELDS = 4096
 

@@ -12,13 +12,13 @@ import numpy as np
 from dsguard import pulse, sniff
 from dsguard.errors import RefusedError
 from dsguard.formats.base import Block, Schema, Slot, Target
-from dsguard.formats.carried import Carried, carried, unique, values_of
+from dsguard.formats.carried import Carried, carried, unique
 from dsguard.formats.npy import header as npy
 from dsguard.formats.webdataset import FORMAT, headers
 from dsguard.formats.webdataset.batches import SEPARATOR, by_field, unpacked
 from dsguard.formats.webdataset.payloads import npy_header
 from dsguard.formats.webdataset.samples import split_name
-from dsguard.model.columns import Blobs, Column, Columns
+from dsguard.model.columns import Blobs, Column, Columns, as_blobs
 from dsguard.model.options import Hints
 from dsguard.model.parts import Part, Span
 from dsguard.model.records import Batch, Role
@@ -146,7 +146,7 @@ def _field_name(value: Carried) -> str:
 
 
 def _entries(name: bytes, value: Carried, column: Column) -> Iterator[Entry | None]:
-    values = values_of(column)
+    values = as_blobs(column)
     entries: Iterable[Entry]
     if value.is_class:
         entries = ((name, [b"%d" % number]) for number in value.classes(column).tolist())

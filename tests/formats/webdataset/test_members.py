@@ -52,7 +52,7 @@ def test_members_are_those_that_tarfile_finds(tmp_path, layout):
     ]
     path = put(tmp_path / "a.tar", archive(members, layout=layout))
     with storage.open_file(str(path)) as file:
-        walk = Walk(Source(file, None, headers_only=False), Stretch(), None)
+        walk = Walk(Source(file, None, small_reads=False), Stretch(), None)
         assert [(decoded(m.name), bytes(m.data)) for m in walk if m.kind == "file"] == members_of(path)
 
 
