@@ -12,15 +12,27 @@ from dsguard.model.columns import Blobs, Column, as_blobs, row_bytes
 Digests: TypeAlias = NDArray[np.uint64]
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 # Rows up to this many bytes are hashed a word at a time across all rows, which beats a call per row.
 SHORT_ROW = 64
 
 
 def mix(words: Digests) -> Digests:
     """SplitMix64's output function: a bijection in which every bit affects every other."""
-    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    words = (words ^ (words >> np.uint64(30))) * _FIRST
+    words = (words ^ (words >> np.uint64(27))) * _SECOND
     return words ^ (words >> np.uint64(31))
+
+
+def unmix(words: Digests) -> Digests:
+    words = (words ^ (words >> np.uint64(31)) ^ (words >> np.uint64(62))) * inverse(_SECOND)
+    words = (words ^ (words >> np.uint64(27)) ^ (words >> np.uint64(54))) * inverse(_FIRST)
+    return words ^ (words >> np.uint64(30)) ^ (words >> np.uint64(60))
+
+
+def inverse(odd: np.uint64) -> np.uint64:
+    """The factor that undoes a multiplication."""
+    return np.uint64(pow(int(odd), -1, 2**64))
 
 
 def digests(column: Column) -> Digests:

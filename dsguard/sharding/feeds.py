@@ -40,13 +40,16 @@ class Piece:
     span: Span
     # Each record's position in the source, and its place in the output or SKIP.
     records: Indices | range
-    places: Indices
+    places: Indices | range
 
     def load(self, cargo: Cargo) -> Iterator[Rows]:
         for batch, rows, first in self._wanted(cargo):
             for some in _slices(rows, cargo.resize):
                 tags = np.empty(len(some), TAG)
-                tags["place"], tags["record"] = self.places[first + some], self._records(first + some)
+                tags["place"], tags["record"] = (
+                    _taken(self.places, first + some),
+                    _taken(self.records, first + some),
+                )
                 # A slice is a view, where indices would make a copy.
                 chosen = slice(None) if len(some) == batch.count else some
                 if cargo.schema is None:
@@ -72,7 +75,8 @@ class Piece:
         """Each batch with the rows that are wanted of it, and its position in the span."""
         first = 0
         for batch in formats()[self.span.format].reader.read(self.span, False):
-            rows = np.flatnonzero(self.places[first : first + batch.count] != SKIP)
+            positions = np.arange(first, min(first + batch.count, len(self.places)))
+            rows = np.flatnonzero(_taken(self.places, positions) != SKIP)
             self._require_readable(batch, rows, first, cargo)
             if len(rows):
                 yield batch, rows, first
@@ -121,14 +125,15 @@ class Piece:
         except UnfitError as error:
             raise self._refusal(first + rows[error.row], str(error)) from None
 
-    def _records(self, positions: Indices) -> Indices:
-        return positions + self.records.start if isinstance(self.records, range) else self.records[positions]
-
     def _place(self, position: int) -> str:
         return f"{self.span.file}: record {self.records[position]}"
 
     def _refusal(self, position: int, reason: str) -> RefusedError:
         return RefusedError(f"{self._place(position)}: {reason}.")
+
+
+def _taken(numbers: Indices | range, positions: Indices) -> Indices:
+    return positions + numbers.start if isinstance(numbers, range) else numbers[positions]
 
 
 def _is_damage(finding: Finding) -> bool:

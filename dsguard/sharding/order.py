@@ -3,19 +3,26 @@
 import numpy as np
 
 from dsguard.model.columns import Array, Indices
-from dsguard.model.digests import GOLDEN, mix
+from dsguard.model.digests import GOLDEN, inverse, mix, unmix
 
 ALGORITHM = "splitmix64-sort-1"
 MIXED_AT_ONCE = 1 << 16
 
 
 def permutation(count: int, seed: int) -> Indices:
-    """Sort the records by the outputs of SplitMix64, which never repeat, so every sort agrees."""
+    """Sort the records by the outputs of SplitMix64, which never repeat, so every sort agrees.
+
+    Each output gives its record away, and sorting just the outputs is several times as fast as an argsort.
+    """
     start = mix(np.array([seed], np.uint64) + GOLDEN)
     keys = np.arange(1, count + 1, dtype=np.uint64)
-    for some in np.array_split(keys, count // MIXED_AT_ONCE + 1):
+    lots = np.array_split(keys, count // MIXED_AT_ONCE + 1)
+    for some in lots:
         some[:] = mix(start + some * GOLDEN)
-    return np.argsort(keys)
+    keys.sort()
+    for some in lots:
+        some[:] = (unmix(some) - start) * inverse(GOLDEN) - np.uint64(1)
+    return keys.view(np.int64)
 
 
 def bounds(count: int, shards: int) -> Indices:

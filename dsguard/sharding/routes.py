@@ -22,7 +22,7 @@ from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS
 from dsguard.sharding import order
 from dsguard.sharding.feeds import SKIP, Feed, Merge, Piece
 from dsguard.sharding.plan import Plan
-from dsguard.storage import disk
+from dsguard.storage import disk, mapping
 
 # A worker with less than this would write buckets in crumbs, so a small --buffer means fewer workers.
 LEAST_SHARE = 128_000_000
@@ -36,7 +36,9 @@ APPENDED_BYTES = 512 << 10
 # A random read of this much costs little more than its bytes: on a disk, and in an object store.
 LARGE_LOCAL, LARGE_REMOTE = 48 << 10, 1 << 20
 # Below this size a system call per record is slower than two passes, even from the page cache.
-SMALLEST_PICKED = 1024
+SMALLEST_READ = 1024
+# A source may take this much of the page cache, since the shards pass through it quickly.
+CACHED_SHARE = 2 / 3
 LOOSE_PER_PIECE = 1024
 
 
@@ -75,8 +77,13 @@ class Route:
         remote = any(storage.is_url(part.path) for part in parts)
         if self._typical >= (LARGE_REMOTE if remote else LARGE_LOCAL):
             return "pick"
-        cached = self.one_machine and not remote and 2 * self._typical * len(records) < disk.cache_bytes()
-        return "pick" if cached and self._typical >= SMALLEST_PICKED else "buckets"
+        if (
+            remote
+            or not self.one_machine
+            or self._typical * self.dataset.records > CACHED_SHARE * disk.cache_bytes()
+        ):
+            return "buckets"
+        return "pick" if self._typical >= SMALLEST_READ or mapping.can_keep(len(parts)) else "buckets"
 
     @cached_property
     def _typical(self) -> float:
@@ -133,10 +140,13 @@ class Route:
 
     def _picked(self, first: int, stop: int) -> Feed:
         records = self.plan.records[first:stop]
+        if len(self.dataset.parts) == 1:
+            return _pick(self.dataset, 0, records, range(first, stop))
+        places = np.arange(first, stop, dtype=records.dtype)
         owners = np.searchsorted(self.dataset.bounds, records, side="right") - 1
         by_owner = np.argsort(owners, kind="stable")
         groups = np.split(by_owner, np.flatnonzero(np.diff(owners[by_owner])) + 1)
-        picked = [_pick(self.dataset, int(owners[rows[0]]), records[rows], first + rows) for rows in groups]
+        picked = [_pick(self.dataset, int(owners[rows[0]]), records[rows], places[rows]) for rows in groups]
         return picked[0] if len(picked) == 1 else Merge(picked)
 
     def places(self, shards: list[int]) -> Indices:
@@ -178,7 +188,7 @@ def pieces(dataset: Dataset, records: Indices, places: Indices) -> Iterator[Piec
             yield Piece(part.spans[number], covered, own)
 
 
-def _pick(dataset: Dataset, index: int, records: Indices, places: Indices) -> Piece:
+def _pick(dataset: Dataset, index: int, records: Indices, places: Indices | range) -> Piece:
     part, offsets = dataset.parts[index], dataset.facts.get(Fact.OFFSET)
     found = formats()[part.format]
     positions = records.astype(np.int64) - dataset.bounds[index]

@@ -5,10 +5,12 @@ touch the disk. Pages that are given back at once are also the cheapest to fill 
 """
 
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import islice, product
+from pathlib import Path
 
 from dsguard import pulse
 from dsguard.model.parts import SPAN_BYTES
@@ -19,12 +21,24 @@ FLUSHES_IN_FLIGHT = 16
 
 
 def cache_bytes() -> int:
-    """What the page cache can use: the machine's memory, or a container's share of it."""
+    """What the page cache can use: the memory that no program holds, within a container's or job's limit."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes":
-        with suppress(OSError, ValueError), open(path) as file:
-            limits.append(int(file.read()))
+    with suppress(OSError):
+        limits += (
+            int(kb) << 10 for kb in re.findall(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())
+        )
+        for file in _limit_files(Path("/proc/self/cgroup").read_text()):
+            with suppress(OSError, ValueError):
+                limits.append(int(file.read_text()))
     return min(limits)
+
+
+def _limit_files(groups: str) -> Iterator[Path]:
+    """Of this process's control group and those above it. Version 1 names the controller, and 2 does not."""
+    for controller, group in re.findall(r"^\d+:(memory|):/(.*)", groups, re.MULTILINE):
+        names = ["memory.limit_in_bytes"] if controller else ["memory.max", "memory.high"]
+        for folder, name in product([group, *Path(group).parents], names):
+            yield Path("/sys/fs/cgroup", controller, folder, name)
 
 
 def load(path: str) -> None:

@@ -57,10 +57,17 @@ def keeping(paths: Iterable[str]) -> Iterator[None]:
         _kept.clear()
 
 
+def can_keep(files: int) -> bool:
+    return sys.platform == "linux" and files <= MOST_OPEN
+
+
 def whole(path: str, descriptor: int, size: int) -> Bytes | None:
     if path in _kept and _kept[path] is None:
         with suppress(OSError, ValueError):
-            _kept[path] = np.frombuffer(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), np.uint8)
+            kept = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+            # Should a page have left the cache, read no more than that page.
+            kept.madvise(mmap.MADV_RANDOM)
+            _kept[path] = np.frombuffer(kept, np.uint8)
     pulse.beat()
     pages = _kept.get(path)
     return pages if pages is not None and len(pages) == size else None

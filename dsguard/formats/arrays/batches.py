@@ -118,7 +118,7 @@ def lots(
     step = rows_in(arrays, BATCH_BYTES, most, whole_bands=False)
     for first in range(0, len(wanted), step):
         lot = wanted[first : first + step]
-        rows = np.arange(lot.start, lot.stop) if isinstance(lot, range) else lot
+        rows = np.arange(lot.start, lot.stop) if isinstance(lot, range) else lot.astype(np.int64)
         known = [sizes for array in arrays if (sizes := _listed_sizes(session, array, rows)) is not None]
         if not known:
             yield rows

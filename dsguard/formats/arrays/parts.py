@@ -13,7 +13,7 @@ from dsguard.formats.arrays.batches import fetch, rows_in
 from dsguard.formats.arrays.misfits import Candidate
 from dsguard.formats.arrays.model import CUT_OFF, UNWRITTEN, Gap, Layout, RecordRows, StoredArray
 from dsguard.formats.arrays.session import HELD_BYTES, Session
-from dsguard.model.columns import Blobs, Indices, row_sizes
+from dsguard.model.columns import Blobs, Indices, index_type, row_sizes
 from dsguard.model.finding import UNCHECKED, Finding
 from dsguard.model.options import Hints
 from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS, ArrayInfo, Part, Span
@@ -156,7 +156,9 @@ def pick(part: Part, records: Indices) -> Span | None:
     if layout is None or not len(records):
         return None
     reach = range(int(records.min()), int(records.max()) + 1)
-    return _span(part, tuple(array.within(reach) for array in layout.arrays), records)
+    return _span(
+        part, tuple(array.within(reach) for array in layout.arrays), records.astype(index_type(reach.stop))
+    )
 
 
 def _span(part: Part, arrays: tuple[StoredArray, ...], rows: range | Indices) -> Span:
