@@ -27,7 +27,8 @@ def mix(words: Digests) -> Digests:
 def unmix(words: Digests) -> Digests:
     words = (words ^ (words >> np.uint64(31)) ^ (words >> np.uint64(62))) * inverse(_SECOND)
     words = (words ^ (words >> np.uint64(27)) ^ (words >> np.uint64(54))) * inverse(_FIRST)
-    return words ^ (words >> np.uint64(30)) ^ (words >> np.uint64(60))
+    unmixed: Digests = words ^ (words >> np.uint64(30)) ^ (words >> np.uint64(60))
+    return unmixed
 
 
 def inverse(odd: np.uint64) -> np.uint64:

@@ -20,7 +20,7 @@ from dsguard.scanning.session import Session
 from dsguard.sharding import names, order, targets
 from dsguard.sharding.buckets import BucketFile, Lane, bucket_path, scatter
 from dsguard.sharding.cargo import Cargo, pictures
-from dsguard.sharding.feeds import Feed, Merge
+from dsguard.sharding.feeds import Merge
 from dsguard.sharding.plan import Candidates, Plan, plan
 from dsguard.sharding.result import SplitSummary
 from dsguard.sharding.routes import Budget, Route, in_source_order
@@ -29,6 +29,7 @@ from dsguard.sharding.workspace import Workspace
 from dsguard.sharding.writing import ShardTask, write_shard
 from dsguard.storage import disk
 
+MOST_THREADS = 4
 LANE_BYTES = 1 << 30
 MOST_LANES_EACH = 4
 # A file system that tells its disk about freed blocks waits for each answer.
@@ -118,24 +119,24 @@ class Job:
         for path in cached:
             disk.load(path)
         spare = pool.size // min(len(todo), route.budget.workers) if route.one_machine else 1
+        threads = min(max(spare, 1), MOST_THREADS)
+        # The decoders that a conversion may need do not work side by side.
+        readers = min(threads, route.blocks_at_once) if self.cargo.schema is None else 1
 
         def task(position: int) -> ShardTask:
             index = todo[position]
             shard = self.shards[index]
-            slot = Slot(
-                index, self.plan.bounds[index], shard.records, self.nbytes[index], min(max(spare, 1), 4)
-            )
-            feeds: list[Feed] = route.feeds(index) if buckets is None else [*map(Merge, buckets[index])]
             return ShardTask(
                 shard,
-                slot,
-                feeds,
+                Slot(index, self.plan.bounds[index], shard.records, self.nbytes[index], threads),
+                route.feeds(index) if buckets is None else [*map(Merge, buckets[index])],
                 self.target,
                 self.cargo,
                 space.folder,
                 space.scratch,
                 self.dataset.records,
                 cached,
+                readers,
             )
 
         actions = [f"writing {self.shards[index].path}" for index in todo]

@@ -3,8 +3,6 @@
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 
 import numpy as np
 
@@ -16,6 +14,7 @@ from dsguard.model.columns import Blobs, Bytes, index_type
 from dsguard.model.digests import Digests
 from dsguard.model.finding import UNCHECKED, Finding
 from dsguard.model.parts import Span
+from dsguard.sharding.ahead import map_ahead
 from dsguard.sharding.rows import Rows, record_digests
 from dsguard.storage import disk
 
@@ -132,13 +131,7 @@ def read_back(
         _require_whole(part.findings)
         loose = part.loose and formats()[part.format].pick(part, np.arange(len(part.loose.names)), None)
         spans += [loose] if loose else part.spans
-    with ThreadPoolExecutor(threads) as pool:
-        # No further ahead than this, or a slow consumer would let the shard fill the page cache.
-        coming = (pool.submit(span_digests, span) for span in spans)
-        under_way = deque(islice(coming, threads))
-        while under_way:
-            under_way.extend(islice(coming, 1))
-            yield from under_way.popleft().result()
+    yield from map_ahead(span_digests, spans, threads)
 
 
 def _require_whole(findings: Sequence[Finding]) -> None:

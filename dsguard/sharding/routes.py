@@ -119,6 +119,11 @@ class Route:
             enough = max(isqrt(total * APPENDED_BYTES), 2 * PICKED_BYTES)
         return min(enough, self.budget.block_bytes)
 
+    @property
+    def blocks_at_once(self) -> int:
+        """How many of them one worker has room to load together."""
+        return self.budget.block_bytes // self.block_bytes if self.way == "pick" else 1
+
     def spills_after(self, nbytes: int) -> int | None:
         """How many blocks a worker may leave in the page cache, if it cannot hold buckets of this size."""
         room = disk.cache_bytes() // 4

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from dsguard.errors import UnfinishedError
 from dsguard.formats.base import Slot, Target
 from dsguard.manifest import Shard
 from dsguard.sharding import trace
+from dsguard.sharding.ahead import map_ahead, one_ahead
 from dsguard.sharding.cargo import Cargo
 from dsguard.sharding.feeds import Feed
 from dsguard.sharding.proof import Ledger, checksums_behind, prove
@@ -32,6 +32,8 @@ class ShardTask:
     source_records: int
     # The source files that lie in the page cache.
     cached: Sequence[str]
+    # How many feeds are loaded at once.
+    readers: int
 
 
 def write_shard(task: ShardTask) -> dict[str, str]:
@@ -43,8 +45,8 @@ def write_shard(task: ShardTask) -> dict[str, str]:
         with disk.flushing(stage) if is_final else nullcontext(), mapping.keeping(task.cached):
             ledger = _write(task, os.path.join(stage, name))
         entry = os.path.join(stage, os.path.relpath(shard.entry, inner or "."))
-        # One thread more, since one of them always waits for the disk.
-        proof = prove(entry, task.target, ledger, task.slot.threads + 1)
+        # Two threads more, which wait for the disk.
+        proof = prove(entry, task.target, ledger, task.slot.threads + 2)
         sums = checksums_behind(stage, proof, evicts=is_final)
     checksums = {os.path.join(inner, name): value for name, value in sums.items()}
     del ledger.digests
@@ -58,17 +60,12 @@ def write_shard(task: ShardTask) -> dict[str, str]:
 
 def _write(task: ShardTask, path: str) -> Ledger:
     ledger = Ledger(task.shard.path, task.slot, task.source_records)
-    arriving = (rows for feed in task.feeds for rows in feed.load(task.cargo))
-    blocks = map(ledger.enter, _one_ahead(arriving))
-    task.target.write(path, task.slot, blocks)
+    task.target.write(path, task.slot, map(ledger.enter, _arriving(task)))
     ledger.close(sorted_by_key=task.target.sorted_by_key)
     return ledger
 
 
-def _one_ahead(arriving: Iterator[Rows]) -> Iterator[Rows]:
-    """Read the next rows while the writer is busy with these."""
-    with ThreadPoolExecutor(1) as reader:
-        upcoming = reader.submit(next, arriving, None)
-        while (rows := upcoming.result()) is not None:
-            upcoming = reader.submit(next, arriving, None)
-            yield rows
+def _arriving(task: ShardTask) -> Iterator[Rows]:
+    if task.readers > 1:
+        return map_ahead(lambda feed: list(feed.load(task.cargo)), task.feeds, task.readers)
+    return one_ahead(rows for feed in task.feeds for rows in feed.load(task.cargo))
