@@ -92,9 +92,10 @@ def checksums_behind(folder: str, proof: Iterator[float], *, evicts: bool) -> di
         start = hashed
         for piece in manifest.pieces(path):
             yield piece
-            hashed += len(piece)
-            if evicts:
+            # Not yet this piece, since pages that are still mapped cannot go, and trying is slow.
+            if evicts and hashed > start:
                 disk.evict(path, hashed - start)
+            hashed += len(piece)
             while proved < min((hashed + manifest.READ_BYTES) / total, 1):
                 proved = next(proof, 1)
 
