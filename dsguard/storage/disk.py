@@ -15,7 +15,7 @@ from pathlib import Path
 from dsguard import pulse
 from dsguard.model.parts import SPAN_BYTES
 
-FLUSH_SECONDS = 0.02
+FLUSH_SECONDS = 0.1
 FILES_FLUSHED_EARLY = 16
 FLUSHES_IN_FLIGHT = 16
 

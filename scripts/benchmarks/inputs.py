@@ -15,6 +15,7 @@ import lmdb
 import numpy as np
 import pyarrow
 import pyarrow.parquet
+from isal import isal_zlib
 from PIL import Image
 
 CLASSES = 100
@@ -196,6 +197,16 @@ def float_hdf5(path, count, shape):
         data = file.create_dataset("data", (count, *shape), "f4")
         for first, rows in _float_rows(count, shape):
             data[first : first + len(rows)] = rows
+        file["label"] = np.random.default_rng(1).integers(0, CLASSES, count)
+
+
+def gzip_float_hdf5(path, count, width):
+    """Compressed by ISA-L, since h5py would take minutes."""
+    with h5py.File(path, "w") as file:
+        data = file.create_dataset("data", (count, width), "f4", chunks=(250, width), compression="gzip")
+        for first in range(0, count, 250):
+            rows = np.random.default_rng(first).random((250, width), np.float32)
+            data.id.write_direct_chunk((first, 0), isal_zlib.compress(rows))
         file["label"] = np.random.default_rng(1).integers(0, CLASSES, count)
 
 

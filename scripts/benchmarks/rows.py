@@ -148,14 +148,19 @@ def records(bench):
 
 
 def memory(bench):
-    """Rows this small go through buckets, however much memory the machine has."""
-    for name, nbytes in ("large.h5", 12 * GB), ("small.h5", 1.2 * GB):
-        inputs.float_hdf5(bench.folder / name, bench.scaled(nbytes) // 1000, (250,))
-    tenth = Peer("the same for a tenth of it", shuffle("small.h5", "--buffer 256MB"), 1 / 12)
+    """Plain rows are picked if the page cache can hold them. Compressed ones always go through buckets."""
     work = f"shuffle {12 * bench.scale:g} GB of 1 kB rows, `--buffer 256MB`"
-    bench.compare(work, shuffle("large.h5", "--buffer 256MB"), tenth, runs=1)
-    tenth = Peer("the same for a tenth of it", scan("small.h5"), 1 / 12)
-    bench.compare("scan it", scan(f"large.h5 {ANY_SIZE}"), tenth, runs=1)
+    counts = {"large.h5": bench.scaled(12_000_000), "small.h5": bench.scaled(1_200_000)}
+    tenth = Peer("the same for a tenth of it", shuffle("small.h5", "--buffer 256MB"), 1 / 12)
+    for name, count in counts.items():
+        inputs.float_hdf5(bench.folder / name, count, (250,))
+    bench.compare(work, shuffle("large.h5", "--buffer 256MB"), tenth)
+    bench.compare(
+        "scan it", scan(f"large.h5 {ANY_SIZE}"), Peer(tenth.title, scan("small.h5"), 1 / 12), runs=1
+    )
+    for name, count in counts.items():
+        inputs.gzip_float_hdf5(bench.folder / name, count, 250)
+    bench.compare("shuffle the same in gzip chunks", shuffle("large.h5", "--buffer 256MB"), tenth, runs=1)
 
 
 def recheck(bench):
