@@ -91,7 +91,7 @@ class Blobs:
         return self.copy() if 2 * self.nbytes < len(self.buffer) else self
 
     def copy(self) -> "Blobs":
-        """The same values, end to end in a buffer of their own."""
+        """The same values, end to end in a writable buffer of their own."""
         packed = Blobs.end_to_end(self.buffer, self.sizes)
         if len(self) and 0 < (size := int(self.sizes.min())) == self.sizes.max() <= LONG_VALUE:
             values = everywhere(self.buffer, f"V{size}")[self.starts]
@@ -99,7 +99,7 @@ class Blobs:
         if len(self) and self.sizes.max() <= SHORT_VALUE:
             shifts = np.repeat(self.starts - packed.starts, np.maximum(self.sizes, 0))
             return Blobs(self.buffer[shifts + np.arange(len(shifts))], packed.starts, self.sizes)
-        joined = b"".join(self)
+        joined = bytearray().join(self)
         # Otherwise every later value would silently shift.
         assert len(joined) == self.nbytes, "a value lies outside its buffer"
         return Blobs(np.frombuffer(joined, np.uint8), packed.starts, self.sizes)

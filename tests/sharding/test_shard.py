@@ -3,6 +3,7 @@ import os
 import shutil
 from collections import Counter
 
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -48,6 +49,17 @@ def test_order_is_the_same_for_any_jobs_buffer_and_route(tmp_path, shape, storag
             tmp_path / "in", output=output, shards=2, shuffle=True, seed=9, jobs=jobs, buffer=buffer
         )
         assert np.concatenate(row_numbers(result.paths)).tolist() == order.permutation(1200, 9).tolist()
+
+
+def test_neighbouring_rows_of_varying_length_are_picked(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        data = file.create_dataset("data", (12,), h5py.vlen_dtype("f4"), chunks=(12,))
+        for row in range(12):
+            data[row] = np.full(2000 + row, row)
+    # This seed leaves three rows in a run, so the ranges that are read differ in size.
+    (shard,) = dsguard.shard(tmp_path / "a.h5", shards=1, shuffle=True, seed=9, jobs=1).paths
+    with h5py.File(shard) as file:
+        assert [row[0] for row in file["data"]] == order.permutation(12, 9).tolist()
 
 
 def test_buckets_that_outgrow_the_page_cache_give_the_same(tmp_path, monkeypatch):
