@@ -73,7 +73,8 @@ def _is_bulk(works: list[Work], session: Session) -> bool:
 def _void(part: Part, facts: Facts) -> tuple[Part, Facts]:
     """Pieces of two versions of a file look like damage, so nothing that was read of it counts."""
     why = unchecked("changed while it was read; scan it again when it is at rest")
-    return replace(part, findings=()), unread(facts.count, why)
+    # About the file, since `shard` and `verify` go on past records that are merely unchecked.
+    return replace(part, findings=()), replace(unread(facts.count, why), findings=[why])
 
 
 def _merge(dataset: Dataset, finished: list[tuple[Part, Facts]], changed: set[str]) -> None:

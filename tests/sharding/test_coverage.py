@@ -139,6 +139,16 @@ def test_an_image_that_arrives_during_the_run_fails_it(tmp_path, monkeypatch):
         dsguard.shard(source, jobs=1)
 
 
+def test_a_file_that_changes_while_it_is_counted_stops_shard_and_verify(tmp_path, monkeypatch):
+    (source,) = dsguard.shard(image_folder(tmp_path / "photos", 4), to="recordio", shards=1, jobs=1).paths
+    source = shutil.copy(source, tmp_path / "a.rec")
+    output = dsguard.shard(source, jobs=1).output
+    monkeypatch.setattr("dsguard.scanning.gather.changed_files", lambda found: {str(source)})
+    with pytest.raises(UnfinishedError, match="changed while it was read"):
+        dsguard.shard(source, output=tmp_path / "again", shuffle=True, jobs=1)
+    assert dsguard.verify(output, against=source, jobs=1).exit_code == 3
+
+
 def test_one_split_of_shards_keeps_its_manifest_and_is_copied_to_a_place_outside(tmp_path):
     image_folder(tmp_path / "data/train", 4)
     image_folder(tmp_path / "data/val", 2, first_seed=4)
