@@ -99,10 +99,12 @@ def checksums_behind(folder: str, proof: Iterator[float], *, evicts: bool) -> di
             while proved < min((hashed + manifest.READ_BYTES) / total, 1):
                 proved = next(proof, 1)
 
-    sums = {
-        name: str(manifest.checksum(os.path.join(folder, name), trailing))
-        for name in sorted(os.listdir(folder))
-    }
+    sums = {}
+    for name in sorted(os.listdir(folder)):
+        # Also where the proof missed a file, which has ended it.
+        if (checksum := manifest.checksum(os.path.join(folder, name), trailing)) is None:
+            raise UnfinishedError(f"a file was missing when {name} was read back. Nothing was published.")
+        sums[name] = checksum
     deque(proof, maxlen=0)
     return sums
 

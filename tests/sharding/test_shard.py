@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import dsguard
 from dsguard import RefusedError, UnfinishedError, UsageError
-from dsguard.sharding import order
+from dsguard.errors import MissingFileError
+from dsguard.sharding import order, proof
 from tests.builders import cut, image, image_folder, numbered_hdf5, put, row_numbers, snapshot
 
 
@@ -60,6 +61,16 @@ def test_neighbouring_rows_of_varying_length_are_picked(tmp_path):
     (shard,) = dsguard.shard(tmp_path / "a.h5", shards=1, shuffle=True, seed=9, jobs=1).paths
     with h5py.File(shard) as file:
         assert [row[0] for row in file["data"]] == order.permutation(12, 9).tolist()
+
+
+def test_a_read_back_that_misses_a_file_does_not_pass(tmp_path):
+    def read_back():
+        yield 0.5
+        raise MissingFileError("a.idx: no such file")
+
+    put(tmp_path / "a.rec", b"records")
+    with pytest.raises(UnfinishedError, match="read back"):
+        proof.checksums_behind(str(tmp_path), read_back(), evicts=False)
 
 
 def test_buckets_that_outgrow_the_page_cache_give_the_same(tmp_path, monkeypatch):
