@@ -72,7 +72,7 @@ class _Finder:
         if found.top and not datasets and not found.findings:
             raise _nothing_in([found.top])
         self._found.datasets += datasets
-        self._found.files.append(loose.files_in(found.top, found.non_images))
+        self._found.files.append(loose.files_in(found.top, found.non_images + found.in_shards))
         self._found.findings += found.findings
         self._found.findings += empty_splits(os.path.join(found.top, name) for name in found.others)
 

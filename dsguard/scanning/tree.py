@@ -22,12 +22,14 @@ class Tree:
     # "" for files that were named one by one.
     top: str
     surveyed: dict[str, Surveyed] = field(default_factory=dict)
-    # These four are relative to `top`.
+    # These five are relative to `top`.
     images: list[str] = field(default_factory=list)
     # All files without an image's name, and those of them that are of no dataset format.
     non_images: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
+    # The files inside shards that are folders.
+    in_shards: list[str] = field(default_factory=list)
     manifests: dict[str, Manifest] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
@@ -88,6 +90,7 @@ def _without_shards(tree: Tree, files: list[str]) -> list[str]:
         return files
     inside = {folder for folder in tree.folders if not claimed.isdisjoint(lineage(folder))}
     tree.folders = [folder for folder in tree.folders if folder not in inside]
+    tree.in_shards = [name for name in files if os.path.dirname(name) in inside]
     return [name for name in files if name not in claimed and os.path.dirname(name) not in inside]
 
 

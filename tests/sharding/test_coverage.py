@@ -149,6 +149,13 @@ def test_a_file_that_changes_while_it_is_counted_stops_shard_and_verify(tmp_path
     assert dsguard.verify(output, against=source, jobs=1).exit_code == 3
 
 
+def test_a_stray_file_inside_an_earlier_shard_is_left_behind_and_no_new_arrival(tmp_path):
+    earlier = dsguard.shard(image_folder(tmp_path / "photos", 4), to="list", shards=1, jobs=1).output
+    stray = put(tmp_path / "photos.shards/photos-00000-of-00001/stray.jpg", image(9))
+    result = dsguard.shard(earlier, output=tmp_path / "again", drop_bad=True, jobs=1)
+    assert result.manifest.source["left_behind"] == [str(stray)]
+
+
 def test_one_split_of_shards_keeps_its_manifest_and_is_copied_to_a_place_outside(tmp_path):
     image_folder(tmp_path / "data/train", 4)
     image_folder(tmp_path / "data/val", 2, first_seed=4)
