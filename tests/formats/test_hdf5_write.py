@@ -113,6 +113,23 @@ def test_gzip_chunks_are_about_as_small_as_the_sources(path, kinds):
         assert copy["data"].id.get_storage_size() < 1.02 * source["data"].id.get_storage_size()
 
 
+def test_the_order_of_threads_does_not_choose_the_compressor(path, monkeypatch):
+    with h5py.File(path, "w") as file:
+        data = file.create_dataset("data", (3, 3000), "f4", chunks=(1, 3000), compression="gzip")
+        data[1], data[2] = np.random.default_rng(0).normal(size=3000), np.arange(3000) % 7
+    monkeypatch.setattr("dsguard.formats.hdf5.sinks.TASK_BYTES", 1)
+    written = []
+    for step in 1, -1:
+        monkeypatch.setattr(
+            "concurrent.futures.ThreadPoolExecutor.map",
+            lambda _, pack, lots, step=step: [*map(pack, lots[::step])][::step],
+        )
+        shard, _ = copied(path, range(3))
+        written.append(shard.read_bytes())
+        shard.unlink()
+    assert written[0] == written[1]
+
+
 def test_chunks_fit_the_shard_and_suit_row_reads(path):
     with h5py.File(path, "w") as file:
         file.create_dataset(

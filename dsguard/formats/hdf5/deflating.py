@@ -17,6 +17,10 @@ class Deflater:
     def __init__(self) -> None:
         self._is_noise: bool | None = None
 
+    @property
+    def has_chosen(self) -> bool:
+        return self._is_noise is not None
+
     def compress(self, data: Buffer, level: int) -> Buffer:
         if self._is_noise:
             return isal_zlib.compress(data, ISAL_LEVEL)

@@ -159,9 +159,11 @@ class Sink:
         corners = list(_corners(rows.shape, chunk))
         step = max(TASK_BYTES // (prod(chunk) * rows.itemsize), 1)
         lots = [corners[first : first + step] for first in range(0, len(corners), step)]
-        if self._design.filters and not self._done:
-            # Before any thread does, so that it is always this chunk that chooses the library.
-            self._pack(rows, corners[0], chunk)
+        # Before any thread does, so that it is always the first stored chunk that chooses the library.
+        for corner in corners if self._design.filters else ():
+            if self._deflater.has_chosen:
+                break
+            self._pack(rows, corner, chunk)
         run = self._pool.map if self._design.filters else map
         for lot, chunks in zip(
             lots, run(lambda lot: [self._pack(rows, at, chunk) for at in lot], lots), strict=True
