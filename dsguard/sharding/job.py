@@ -122,6 +122,8 @@ class Job:
         threads = min(max(spare, 1), MOST_THREADS)
         # The decoders that a conversion may need do not work side by side.
         readers = min(threads, route.blocks_at_once) if self.cargo.schema is None else 1
+        # Two more, which wait for the disk.
+        provers = min(threads + 2, route.spans_at_once)
 
         def task(position: int) -> ShardTask:
             index = todo[position]
@@ -137,6 +139,7 @@ class Job:
                 self.dataset.records,
                 cached,
                 readers,
+                provers,
             )
 
         actions = [f"writing {self.shards[index].path}" for index in todo]

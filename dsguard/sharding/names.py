@@ -29,11 +29,18 @@ def stem(path: str) -> str:
     return re.sub(r"[\x00-\x1f]", "_", name).lstrip(".") or "data"
 
 
-def distinct_stems(paths: Sequence[str]) -> dict[str, str]:
-    """A name for each path: its stem, or where others have that too, all that sets it apart."""
-    stems = {path: stem(path) for path in paths}
-    counts, shared = Counter(stems.values()), len(common_folder(list(paths)))
-    return {path: name if counts[name] == 1 else path[shared:].lstrip("/") for path, name in stems.items()}
+def split_folder(name: str) -> str:
+    return re.sub(r"[^\w-]+", "_", name).strip("_")
+
+
+def distinct_folders(paths: Sequence[str]) -> dict[str, str]:
+    """A name for each path: its stem, or all that sets it apart, or failing both that and a number."""
+    shared = len(common_folder(list(paths)))
+    names = {path: split_folder(stem(path)) for path in paths}
+    counts = Counter(names.values())
+    names |= {path: split_folder(path[shared:]) for path, name in names.items() if counts[name] > 1}
+    counts = Counter(names.values())
+    return {path: f"{name}_{n}" if counts[name] > 1 else name for n, (path, name) in enumerate(names.items())}
 
 
 def locate_output(paths: Sequence[str], datasets: list[Dataset], asked: str | None) -> tuple[str, str]:

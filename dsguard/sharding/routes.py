@@ -124,6 +124,11 @@ class Route:
         """How many of them one worker has room to load together."""
         return self.budget.block_bytes // self.block_bytes if self.way == "pick" else 1
 
+    @property
+    def spans_at_once(self) -> int:
+        """How many spans one worker has room for, each as stored and as decoded."""
+        return max(COPIES * self.budget.block_bytes // (2 * max(SPAN_BYTES, int(self.sizes.max()))), 1)
+
     def spills_after(self, nbytes: int) -> int | None:
         """How many blocks a worker may leave in the page cache, if it cannot hold buckets of this size."""
         room = disk.cache_bytes() // 4

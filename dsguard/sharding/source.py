@@ -1,7 +1,6 @@
 """What is to be sharded: one sequence of records for each split, less those that are dropped."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -25,7 +24,7 @@ from dsguard.scanning.readings import loose_stamps
 from dsguard.scanning.session import Session
 from dsguard.scanning.survey import stamps_of
 from dsguard.sharding import coverage
-from dsguard.sharding.names import distinct_stems
+from dsguard.sharding.names import distinct_folders, split_folder
 
 UNREADABLE = ("container-corrupt", "file-missing")
 PASSED_OVER = "passed_over"
@@ -50,13 +49,12 @@ def find_splits(paths: Sequence[str], session: Session) -> Discovery:
     ranks = {path: rank for rank, path in reversed(list(enumerate(given)))}
     splits: dict[str | None, list[Dataset]] = {}
     has_records = any(dataset.batched for dataset in found.datasets)
-    own_names = distinct_stems([d.path for d in found.datasets]) if session.options.separate else {}
+    own_names = distinct_folders([d.path for d in found.datasets]) if session.options.separate else {}
     found.renamed = {dataset.path: dataset.split for dataset in found.datasets if dataset.path in own_names}
     for dataset in sorted(found.datasets, key=lambda dataset: _rank(dataset.parts[0].path, ranks)):
         if dataset.parts[0].loose is not None and not dataset.batched and has_records:
             continue
-        split = own_names.get(dataset.path) or dataset.split or dataset.parts[0].name
-        split = re.sub(r"[^\w-]+", "_", split or "").strip("_")
+        split = own_names.get(dataset.path) or split_folder(dataset.split or dataset.parts[0].name)
         # Images beside the class folders of an archive have no label, so they cannot join the others.
         if has_records and not dataset.batched and dataset.parts[0].records:
             split = split if split.endswith(PASSED_OVER) else f"{split}-{PASSED_OVER}".lstrip("-")

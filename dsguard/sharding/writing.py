@@ -32,8 +32,9 @@ class ShardTask:
     source_records: int
     # The source files that lie in the page cache.
     cached: Sequence[str]
-    # How many feeds are loaded at once.
+    # How many feeds are loaded at once, and how many spans are read back at once.
     readers: int
+    provers: int
 
 
 def write_shard(task: ShardTask) -> dict[str, str]:
@@ -45,8 +46,7 @@ def write_shard(task: ShardTask) -> dict[str, str]:
         with disk.flushing(stage) if is_final else nullcontext(), mapping.keeping(task.cached):
             ledger = _write(task, os.path.join(stage, name))
         entry = os.path.join(stage, os.path.relpath(shard.entry, inner or "."))
-        # Two threads more, which wait for the disk.
-        proof = prove(entry, task.target, ledger, task.slot.threads + 2)
+        proof = prove(entry, task.target, ledger, task.provers)
         sums = checksums_behind(stage, proof, evicts=is_final)
     checksums = {os.path.join(inner, name): value for name, value in sums.items()}
     del ledger.digests

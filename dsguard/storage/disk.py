@@ -72,10 +72,14 @@ def flushing(top: str) -> Iterator[None]:
     done = threading.Event()
 
     def keep_up() -> None:
+        flushed: dict[str, int] = {}
         while not done.wait(FLUSH_SECONDS):
             for path in islice(_tree(top), FILES_FLUSHED_EARLY):
                 with suppress(FileNotFoundError):
-                    if os.path.getsize(path) > SPAN_BYTES:
+                    status = os.stat(path)
+                    # A sync is a sign of life, so one without need would hide a writer that hangs.
+                    if status.st_size > SPAN_BYTES and flushed.get(path) != status.st_mtime_ns:
+                        flushed[path] = status.st_mtime_ns
                         _flush(path)
 
     with ThreadPoolExecutor(FLUSHES_IN_FLIGHT) as threads:

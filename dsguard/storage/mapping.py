@@ -22,6 +22,7 @@ from dsguard.model.columns import Bytes
 LEAST_BYTES = 2 << 20
 # Each holds a file descriptor.
 MOST_OPEN = 64
+MADV_HUGEPAGE = 14
 # Linux 5.14 and later. It reads the pages now, and fails where touching them would be a bus error.
 MADV_POPULATE_READ = 22
 
@@ -39,7 +40,7 @@ def mapped(descriptor: int, offset: int, size: int) -> Bytes | None:
     except (OSError, ValueError):
         return None
     # What is not yet cached then comes in large requests.
-    _advise(pages, mmap.MADV_HUGEPAGE)
+    _advise(pages, MADV_HUGEPAGE)
     if not _advise(pages, MADV_POPULATE_READ):
         return None
     _open.add(pages)

@@ -34,7 +34,8 @@ ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     # Some damage shows only in what OpenCV prints.
     "OPENCV_LOG_LEVEL": "WARNING",
-    # Let glibc reuse a batch's memory for the next batch, and not fault in fresh pages each time.
+    # Let glibc reuse a batch's memory for the next, on any thread, and not fault in fresh pages each time.
+    "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }

@@ -124,6 +124,12 @@ def test_separate_files_of_one_name_stay_apart(tmp_path):
     assert dsguard.verify(result.output, against=tmp_path / "set").ok
 
 
+def test_separate_files_that_differ_only_in_punctuation_stay_apart(tmp_path):
+    for first, name in enumerate(["a b", "a_b"]):
+        numbered_hdf5(tmp_path / f"set/{name}.h5", 5, first=5 * first)
+    assert [shard.records for shard in dsguard.shard(tmp_path / "set", separate=True).shards] == [5, 5]
+
+
 def test_several_sources_go_in_the_order_given(tmp_path):
     sources = [numbered_hdf5(tmp_path / "b.h5", 5), numbered_hdf5(tmp_path / "a.h5", 5, first=5)]
     with pytest.raises(UsageError, match="-o"):
