@@ -26,8 +26,8 @@ from dsguard.storage import disk, mapping
 
 # A worker with less than this would write buckets in crumbs, so a small --buffer means fewer workers.
 LEAST_SHARE = 128_000_000
-# A block is held as it was read, in order, in the writer, and once more while the next is read.
-COPIES = 4
+# A block is held as it was read, in order, in the writer, while the next is read, and by the allocator.
+COPIES = 5
 # What a record takes beside its values: its tag, its key and its place in the sorts.
 RECORD_OVERHEAD = 96
 PICKED_BYTES = 8 << 20
