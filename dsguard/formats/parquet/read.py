@@ -1,5 +1,6 @@
 """Survey and read Parquet files."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,7 @@ from dsguard.formats.parquet.leaves import VALUES, Leaf, Where
 from dsguard.formats.parquet.nodes import Node, nodes_of
 from dsguard.formats.parquet.shredding import shred
 from dsguard.formats.sequential import BATCH_BYTES, DATA_READ
-from dsguard.model.columns import Blobs, Columns, Indices, row_sizes
+from dsguard.model.columns import Blobs, Bytes, Columns, Indices, row_sizes
 from dsguard.model.finding import Finding, corrupt, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS, Part, Span
@@ -30,11 +31,24 @@ DAMAGE = (OSError, pa.ArrowException, UnicodeDecodeError)
 _NO_VERDICT = (MemoryError, pa.ArrowNotImplementedError, pa.ArrowCapacityError)
 
 
-def opened(file: File) -> Any:
-    """Pages are read as they are needed, so a huge row group costs no more memory than its largest page."""
+def opened(file: File, *, whole_chunks: bool = False) -> Any:
+    """Pages are read as they are needed, so a huge row group costs no more memory than its largest page.
+
+    Reading whole column chunks instead saves a copy.
+    """
+    ahead = BATCH_BYTES if storage.is_url(file.path) else DATA_READ >> 4
+    stream: Any = file.stream(1 << 12)
+
+    def read_buffer(size: int) -> Bytes:
+        data = file.array(stream.tell(), size)
+        stream.seek(len(data), os.SEEK_CUR)
+        return data
+
+    # pyarrow prefers this method, through which it gets a large range mapped.
+    stream.read_buffer = read_buffer
     return pq.ParquetFile(
-        file.stream(1 << 12),
-        buffer_size=BATCH_BYTES if storage.is_url(file.path) else DATA_READ >> 4,
+        stream,
+        buffer_size=0 if whole_chunks else ahead,
         pre_buffer=False,
         page_checksum_verification=True,
     )
@@ -142,7 +156,7 @@ class _Cursor:
 def read(span: Span, quick: bool) -> Iterator[Batch]:
     where: Where = span.where
     with storage.open_file(span.file) as file:
-        table = opened(file)
+        table = opened(file, whole_chunks=span.nbytes <= 2 * SPAN_BYTES)
         nodes, first = nodes_of(table.schema_arrow), where.first
         for index in where.groups:
             group = table.metadata.row_group(index)
