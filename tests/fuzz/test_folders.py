@@ -121,3 +121,11 @@ def test_journal(tmp_path, monkeypatch):
         with suppress(DsguardError):
             Journal(str(tmp_path / "data"), str(quarantine)).undo()
         assert set(os.listdir(tmp_path)) <= {"data", quarantine.name}
+
+
+def test_a_list_with_an_infinite_label_and_a_word(tmp_path):
+    put(tmp_path / "a.jpg", "a")
+    file = put(tmp_path / "l.lst", b"0\t1.0\t21e999\ta.jpg\n1\t0.5\t3\ta.jpg\n")
+    assert [part.records for part in read_all("list", file, False, Hints())] == [2]
+    file = put(tmp_path / "l.lst", b"0\t1e999\ta.jpg\n1\t3\ta.jpg\n2\tcat\ta.jpg\n")
+    assert [part.records for part in read_all("list", file, False, Hints(format="list"))] == [3]

@@ -303,7 +303,7 @@ class _Survey:
     def _words_among_classes(self, rows: Indices, absent: Mask, labels: Labels) -> Iterator[Finding]:
         """Unlike a blank, which may mean "unlabelled", a word stops a loader or is read as class 0."""
         assert self._labels is not None
-        if len(labels.columns) > 1 or labels.classes or (self._labels[rows][~absent] % 1).any():
+        if len(labels.columns) > 1 or labels.classes or (np.nan_to_num(self._labels[rows]) % 1).any():
             return
         for record in np.flatnonzero(absent).tolist():
             cell = self._columns[labels.columns[0]][rows[record]].strip()
