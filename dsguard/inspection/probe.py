@@ -7,7 +7,7 @@ from dsguard import pulse, sniff, storage
 from dsguard.errors import MissingFileError, StorageError, UsageError, missing_extra, unexpected
 from dsguard.formats import formats
 from dsguard.formats.base import HEAD_BYTES, Format, NotThisFormatError
-from dsguard.model.finding import UNCHECKED, Finding, unchecked
+from dsguard.model.finding import UNCHECKED, Finding, corrupt, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import Part
 
@@ -55,9 +55,9 @@ def probe(file: str, hints: Hints) -> Probed:
             message = f"begins as {named.title} does, but is cut off or damaged; download or copy it again"
         else:
             message = f"should be {named.title}, but {sniff.describe(head, size)}"
-        return stand_in(file, Finding("container-corrupt", "error", message), named)
+        return stand_in(file, corrupt(message), named)
     if sniff.is_lfs_pointer(head):
-        return Probed(fault=Finding("container-corrupt", "error", sniff.describe(head, size)))
+        return Probed(fault=corrupt(sniff.describe(head, size)))
     return Probed()
 
 

@@ -8,7 +8,7 @@ from xxhash import xxh3_128_digest
 
 from dsguard import storage
 from dsguard.inspection.probe import Probed, probe_files, promised_format, stand_in
-from dsguard.model.finding import UNCHECKED, Finding, unchecked
+from dsguard.model.finding import UNCHECKED, Finding, corrupt, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import SPAN_BYTES
 from dsguard.scanning.session import Session
@@ -98,5 +98,5 @@ def _probe(files: list[str], hints: Hints, session: Session) -> dict[str, Probed
 
 def lost_reader(lost: Lost) -> Finding:
     if lost.fate == "crashed":
-        return Finding("container-corrupt", "error", f"is damaged: the process that read it {lost.how}")
+        return corrupt(f"is damaged: the process that read it {lost.how}")
     return unchecked(f"the process that read it {lost.how}")

@@ -9,7 +9,7 @@ from dsguard.errors import DsguardError, RefusedError
 from dsguard.formats import formats
 from dsguard.inspection.probe import promised_format
 from dsguard.manifest import Manifest
-from dsguard.model.finding import Finding, unchecked
+from dsguard.model.finding import Finding, corrupt, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import Part
 from dsguard.scanning.paths import UNFINISHED, lineage, visible
@@ -83,7 +83,7 @@ def _without_shards(tree: Tree, files: list[str]) -> list[str]:
         try:
             claim(inner, manifest.load(os.path.join(tree.top, inner).rstrip("/")))
         except RefusedError as error:
-            tree.findings.append(_about(tree.top, name, Finding("container-corrupt", "error", str(error))))
+            tree.findings.append(_about(tree.top, name, corrupt(str(error))))
     if not claimed and manifest.SOURCE_LIST in files and (inherited := _from_manifest_above(tree.top)):
         claim("", inherited)
     if not claimed:

@@ -48,6 +48,7 @@ class Lane:
 def scatter(lane: Lane) -> list[int]:
     """Returns the buckets that got records."""
     filled: set[int] = set()
+    # `enumerate` would hold on to each lot while the next is gathered.
     turns = count()
     with storage.store(lane.folder).staging(lane.folder, lane.scratch) as stage:
         for rows in _lots(lane):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dsguard import text
 from dsguard.formats.arrays.model import cut_off
 from dsguard.formats.hdf5 import SIGNATURE, superblock_places
-from dsguard.model.finding import Finding, unchecked
+from dsguard.model.finding import Finding, corrupt, unchecked
 from dsguard.storage import File
 
 WRITING, SWMR_WRITING = 1, 4
@@ -45,9 +45,9 @@ class Superblock:
             )
             return
         if self.is_cut:
-            yield Finding("container-corrupt", "error", cut_off(self.size, self.end), offset=self.size)
+            yield corrupt(cut_off(self.size, self.end), offset=self.size)
         elif self.driver is not None and not self.driver.startswith(b"\0"):
-            yield Finding("container-corrupt", "error", "has a damaged superblock", offset=self.base)
+            yield corrupt("has a damaged superblock", offset=self.base)
         left_open = "was left open by a writer that died or is still running"
         if self.version >= 3 and self.flags & (WRITING | SWMR_WRITING):
             message = f"{left_open}, so HDF5 refuses it; once no writer runs, `h5clear -s` resets the mark"

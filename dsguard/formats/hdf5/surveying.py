@@ -11,7 +11,7 @@ from dsguard.formats.hdf5.headers import read_superblock
 from dsguard.formats.hdf5.opening import FAILURES, Opened, opened, reason
 from dsguard.formats.hdf5.tree import Broken, Member, Walk, damaged
 from dsguard.formats.rowsets import WAY_OUT
-from dsguard.model.finding import Finding
+from dsguard.model.finding import corrupt
 
 
 def contents_of(file: str) -> Contents:
@@ -27,9 +27,7 @@ def contents_of(file: str) -> Contents:
             _add_members(main, contents)
     except FAILURES as error:
         if not superblock.is_cut:
-            contents.findings.append(
-                Finding("container-corrupt", "error", f"cannot be opened: {reason(error)}")
-            )
+            contents.findings.append(corrupt(f"cannot be opened: {reason(error)}"))
     references = [array.name for array in contents.arrays if array.kind == "reference"]
     if references:
         contents.doubt = f"{text.some(references)} holds references, which moving rows may break; {WAY_OUT}"

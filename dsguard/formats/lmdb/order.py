@@ -5,7 +5,7 @@ import numpy as np
 from dsguard.formats.lmdb import keys
 from dsguard.formats.lmdb.pages import BRANCH, Nodes, Pages
 from dsguard.model.columns import Blobs, Indices, Mask
-from dsguard.model.finding import Finding
+from dsguard.model.finding import Finding, corrupt
 from dsguard.payloads import wire
 
 # Only LMDB 1.0 allows keys that are longer.
@@ -41,9 +41,7 @@ def strays(pages: Pages, nodes: Nodes, counts: Indices, fences: Indices) -> list
     signs = _compared(edges, bounds)
     outside: Mask = np.where(np.arange(len(signs)) % 2, signs >= 0, signs < 0) & (fences > 0) & edges.present
     return [
-        Finding(
-            "container-corrupt",
-            "error",
+        corrupt(
             f"a look-up cannot find the key {keys.shown(edges.at(row))}: it or a branch page is damaged",
             offset=int(fences[row]),
         )

@@ -11,7 +11,7 @@ from dsguard.formats.lmdb.layout import KEY, VALUE, Convention, Family, Hole, Le
 from dsguard.formats.lmdb.pages import SUB_DATABASE, Nodes, Pages
 from dsguard.formats.lmdb.surveying import survey
 from dsguard.model.columns import Blobs, Columns, Indices, Mask, runs
-from dsguard.model.finding import Finding, unchecked
+from dsguard.model.finding import Finding, corrupt, unchecked
 from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS, Span
 from dsguard.model.records import Batch, Content, Field, Role
 from dsguard.payloads import wire
@@ -80,7 +80,7 @@ def _page_findings(pages: Pages, numbers: Indices) -> list[Finding]:
     first = int(numbers[0])
     more = f" and {len(numbers) - 1:,} more are" if len(numbers) > 1 else " is"
     message = f"leaf page {first:,}{more} damaged; entries there are lost, and later records move up"
-    return [Finding("container-corrupt", "error", message, offset=first * pages.geometry.page_size)]
+    return [corrupt(message, offset=first * pages.geometry.page_size)]
 
 
 def _misplaced(pages: Pages, where: Leaves, nodes: Nodes, per_page: Indices, rows: slice) -> list[Finding]:

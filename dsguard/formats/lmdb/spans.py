@@ -14,7 +14,7 @@ from dsguard.formats.lmdb.meta import Tree
 from dsguard.formats.lmdb.pages import NODE, Pages
 from dsguard.formats.lmdb.tree import LOST_BRANCH
 from dsguard.model.columns import Indices, Mask, runs
-from dsguard.model.finding import Finding
+from dsguard.model.finding import Finding, corrupt
 from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS, Span
 
 # A damaged header can claim any number of entries, and each lost record costs some memory.
@@ -132,6 +132,6 @@ def _hole_finding(pages: Pages, numbers: Indices, lost: int, *, exact: bool) -> 
         more = f" and {len(numbers) - 1:,} more are" if len(numbers) > 1 else " is"
         message = f"leaf page {page:,}{more} damaged"
     if not lost:
-        return Finding("container-corrupt", "error", message, offset=offset)
+        return corrupt(message, offset=offset)
     message += f"; {'' if exact else 'about '}{text.plural(lost, 'record is', 'records are')} lost"
     return Finding("container-corrupt", "error", message, record=0, count=lost, offset=offset)

@@ -9,7 +9,7 @@ from dsguard.formats.recordio import frames, index
 from dsguard.formats.recordio.frames import Data, Gap, Walk
 from dsguard.formats.recordio.layout import MAGIC, Entries, Stretch
 from dsguard.model.columns import MISSING, Indices, Mask
-from dsguard.model.finding import Finding
+from dsguard.model.finding import Finding, corrupt
 
 _GLANCE = 4096
 
@@ -111,7 +111,7 @@ def findings(census: Census, stretch: Stretch, counted: Mask, index_path: str) -
     found = []
     for gap, message in census.damage:
         first, stop = np.searchsorted(starts, gap).tolist()
-        finding = Finding("container-corrupt", "error", message, offset=stretch.start + gap.start)
+        finding = corrupt(message, offset=stretch.start + gap.start)
         if stop - first > 1:
             finding = replace(
                 finding, message=f"{message}; {stop - first:,} records are lost", count=stop - first

@@ -15,7 +15,7 @@ from dsguard.formats.zip import LOCAL_HEADER, Members
 from dsguard.formats.zip.directory import ENCRYPTED, HEADER, MAX_HEADER
 from dsguard.formats.zip.survey import survey
 from dsguard.model.columns import Blobs, Columns
-from dsguard.model.finding import Finding, unchecked
+from dsguard.model.finding import Finding, corrupt, unchecked
 from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS, Span
 from dsguard.model.records import Batch, Content
 from dsguard.storage import File
@@ -78,9 +78,9 @@ def _unpack(
             raise _DamageError("is damaged: its bytes do not match their CRC")
         return content
     except _INFLATE_ERRORS:
-        return Finding("container-corrupt", "error", "is damaged: its data does not inflate to its size")
+        return corrupt("is damaged: its data does not inflate to its size")
     except _DamageError as error:
-        return Finding("container-corrupt", "error", str(error))
+        return corrupt(str(error))
 
 
 def _data(stored: memoryview, packed: int, room: int, *, is_last: bool) -> memoryview:

@@ -12,7 +12,7 @@ from dsguard.formats.trees import ImageSet, image_sets
 from dsguard.formats.zip import FORMAT, Members
 from dsguard.formats.zip.directory import Directory, read_directory
 from dsguard.model.columns import Blobs
-from dsguard.model.finding import Finding
+from dsguard.model.finding import corrupt
 from dsguard.model.options import Hints
 from dsguard.model.parts import SPAN_BYTES, Part, Span
 from dsguard.model.splits import split_in
@@ -40,7 +40,7 @@ def survey(file: str, hints: Hints) -> list[Part]:
     if directory.damage and (parts or is_named):
         parts = parts or [Part(FORMAT.name, file, records=0, batched=False)]
         message = f"{directory.damage}; {plural(len(directory.names), 'member')} could still be found"
-        damage = Finding("container-corrupt", "error", message)
+        damage = corrupt(message)
         return [replace(part, findings=(damage, *part.findings)) for part in parts]
     if not parts and not is_named:
         raise NotThisFormatError
