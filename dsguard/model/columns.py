@@ -17,6 +17,7 @@ MISSING = -1
 SHORT_VALUE = 32
 # Above this size, slicing a value costs nothing beside copying it.
 LONG_VALUE = 1 << 20
+BLOCK_ROWS = 1 << 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +115,11 @@ Columns: TypeAlias = dict[str, Column]
 def index_type(count: int) -> type[np.signedinteger[Any]]:
     """For positions that are kept for every record. Widen them before any arithmetic."""
     return np.int32 if count < 2**31 else np.int64
+
+
+def blocks(count: int) -> Iterator[slice]:
+    """Work on a long column goes block by block, so that its temporaries stay in the processor's cache."""
+    return (slice(first, min(first + BLOCK_ROWS, count)) for first in range(0, count, BLOCK_ROWS))
 
 
 def row_bytes(rows: Array) -> Bytes:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from dsguard.model.columns import Blobs, Column, as_blobs, row_bytes
+from dsguard.model.columns import Blobs, Column, Indices, as_blobs, blocks, index_type, row_bytes
 
 Digests: TypeAlias = NDArray[np.uint64]
 
@@ -47,6 +47,33 @@ def digests(column: Column) -> Digests:
         return digests(as_blobs(lines))
     words = np.pad(lines, ((0, 0), (0, -width % 8))).view("<u8")
     return chain([np.full(count, width + 1, np.uint64), *words.T, np.zeros(count, np.uint64)])
+
+
+def repeats(hashes: Digests) -> tuple[Indices, Indices]:
+    """The positions whose hash occurred before, in rising order, and where each one first did.
+
+    Every slot of a table keeps the first position that falls on it. The few positions that find a different
+    hash there go round again, mixed anew. This takes linear time, and less memory than a sort.
+    """
+    count, kind = len(hashes), index_type(len(hashes) + 1)
+    table = np.full(1 << count.bit_length(), count, kind)
+    keys, found = hashes.view(np.int64), [np.empty((2, 0), kind)]
+    strays = [np.empty(0, kind)]
+    for rows in blocks(count):
+        own, slots = np.arange(rows.start, rows.stop, dtype=kind), keys[rows] & (len(table) - 1)
+        np.minimum.at(table, slots, own)
+        firsts = table.take(slots)
+        later = np.flatnonzero(firsts != own)
+        own, firsts = own.take(later), firsts.take(later)
+        is_same = keys[firsts] == keys[own]
+        found.append(np.stack([own[is_same], firsts[is_same]]))
+        strays.append(own[~is_same])
+    del table
+    if len(left := np.concatenate(strays)):
+        found.append(left[np.stack(repeats(mix(hashes[left] + GOLDEN)))])
+    later, firsts = np.hstack(found).astype(np.int64)
+    order = np.argsort(later, kind="stable")
+    return later[order], firsts[order]
 
 
 def chain(hashes: Iterable[Digests]) -> Digests:

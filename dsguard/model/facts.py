@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from isal import isal_zlib
@@ -85,8 +86,10 @@ class Facts:
         return self.columns.get(fact)
 
     def __getitem__(self, fact: str) -> Array:
-        """The column, or blanks if no record has that fact."""
-        return self.columns[fact] if fact in self.columns else blanks(fact, self.count, np.dtype(np.uint8))
+        """The column, which may be read-only. Blanks if no record has that fact."""
+        if fact in self.columns:
+            return self.columns[fact]
+        return _even(_blank(fact, np.dtype(np.uint8)), self.count)
 
     def key(self, record: int) -> str | None:
         """The record's own name, if it has one. Quick for records in ascending order."""
@@ -102,20 +105,37 @@ class Facts:
         placed = ((f, int(moved[f.record])) for f in self.findings if f.record is not None)
         return Facts(
             len(records),
-            {fact: column[records] for fact, column in self.columns.items()},
+            {fact: _taken(column, records) for fact, column in self.columns.items()},
             findings=[replace(finding, record=record) for finding, record in placed if record >= 0],
         )
 
-    def shrink(self) -> "Facts":
-        """Let each column that holds one value throughout take no memory. It becomes read-only."""
-        for fact, column in self.columns.items():
-            if self.count > 1 and column[0] == column[-1] and (column == column[0]).all():
-                self.columns[fact] = np.broadcast_to(column[0], self.count)
-        return self
+    def __getstate__(self) -> dict[str, Any]:
+        """A column that holds one value throughout travels as that value."""
+        columns = {fact: c[0] if _is_even(c) else c for fact, c in self.columns.items()}
+        return vars(self) | {"columns": columns}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.columns = {fact: c if c.ndim else _even(c, self.count) for fact, c in state["columns"].items()}
 
 
-def blanks(fact: str, count: int, dtype: np.dtype[np.generic]) -> Array:
-    return np.full(count, np.nan) if fact == Fact.LABEL else np.zeros(count, dtype)
+def _is_even(column: Array) -> bool:
+    if len(column) < 2 or column[0] != column[-1]:
+        return False
+    return column.strides == (0,) or bool((column == column[0]).all())
+
+
+def _even(value: np.generic, count: int) -> Array:
+    """A read-only column that takes no memory."""
+    return np.ndarray(count, value.dtype, value.tobytes(), strides=(0,))
+
+
+def _taken(column: Array, records: Indices) -> Array:
+    return _even(column[0], len(records)) if _is_even(column) else column[records]
+
+
+def _blank(fact: str, dtype: np.dtype[np.generic]) -> np.generic:
+    return np.float64(np.nan) if fact == Fact.LABEL else dtype.type(0)
 
 
 def join(pieces: Sequence[Facts]) -> Facts:
@@ -139,9 +159,11 @@ def _join_columns(fact: str, placed: list[tuple[int, Array]], count: int) -> Arr
     sample = placed[0][1]
     if len(sample) == count:
         return sample
-    if count == sum(len(c) for _, c in placed if c.strides == (0,) and np.array_equal(c[:1], sample[:1])):
-        return np.broadcast_to(sample[0], count)
-    whole = blanks(fact, count, np.result_type(*{column.dtype for _, column in placed}))
+    is_covered = count == sum(len(column) for _, column in placed)
+    if is_covered and all(c.strides == (0,) and len(c) and c[0] == sample[0] for _, c in placed):
+        return _even(sample[0], count)
+    dtype = np.result_type(*{column.dtype for _, column in placed})
+    whole = np.empty(count, dtype) if is_covered else np.full(count, _blank(fact, dtype))
     for first, column in placed:
         whole[first : first + len(column)] = column
     return whole

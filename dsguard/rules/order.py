@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
-from dsguard.model.columns import Array, Indices
+from dsguard.model.columns import Array, Indices, blocks
 from dsguard.model.facts import Fact
 from dsguard.model.finding import Finding
 from dsguard.rules import evidence
@@ -110,8 +110,8 @@ def _drifting(
     classes = series.is_label and census.mostly_whole
     edges = _edges(census, _CLASS_BINS if classes else _VALUE_BINS)
     bins = np.zeros(len(series.values), np.uint8)
-    for edge in edges:
-        bins += series.values >= edge
+    for rows, edge in product(blocks(len(bins)), edges):
+        bins[rows] += (series.values[rows] >= edge).view(np.uint8)
     for index, bounds in enumerate(cuts):
         stretches = list(pairwise(series.positions(bounds).tolist()))
         table = np.array(

@@ -8,8 +8,9 @@ from itertools import permutations, product
 
 import numpy as np
 
-from dsguard.model.columns import Array, Indices
+from dsguard.model.columns import Array, Indices, Mask, blocks
 from dsguard.model.dataset import Dataset
+from dsguard.model.digests import repeats
 from dsguard.model.facts import Fact
 from dsguard.model.finding import Finding, Severity
 from dsguard.model.options import Options
@@ -26,7 +27,6 @@ _MOST_LISTED = 20_000
 # Records up to this many bytes can repeat by chance, and do so by nature once this share of them does.
 _TINY = 128
 _NATURAL = 0.05
-_BLOCK = 1 << 20
 # Later stages must not have seen earlier ones. "trainval" holds both of the first two by design.
 _STAGES = {
     **dict.fromkeys(("train", "training"), (0, 0)),
@@ -89,10 +89,14 @@ def _label(scene: Scene, label: float) -> str:
     return classes[int(label)] if label % 1 == 0 and 0 <= label < len(classes) else f"{label:.10g}"
 
 
+def _known(scene: Scene) -> Mask:
+    """Only sound records count. Empty files are all alike, and are reported as what they are."""
+    return np.asarray(scene.fine & (scene.facts[Fact.DIGEST] != 0))
+
+
 def _digests(scene: Scene) -> Array:
-    """Sorted, and only of sound records. Empty files are all alike, and are reported as what they are."""
-    column = scene.facts[Fact.DIGEST]
-    known: Array = column[scene.fine & (column != 0)]
+    """In rising order."""
+    known: Array = scene.facts[Fact.DIGEST][_known(scene)]
     known.sort()
     return known
 
@@ -104,12 +108,11 @@ def _holding(scene: Scene, digests: Array) -> Indices:
     table = np.zeros(int(low) + 1, bool)
     table[digests & low] = True
     found = []
-    for first in range(0, len(column), _BLOCK):
-        block = column[first : first + _BLOCK]
-        maybe = np.flatnonzero(table[block & low] & scene.fine[first : first + _BLOCK])
-        found.append(
-            first + maybe[digests.take(np.searchsorted(digests, block[maybe]), mode="clip") == block[maybe]]
-        )
+    for rows in blocks(len(column)):
+        block = column[rows]
+        maybe = np.flatnonzero(table[block & low] & scene.fine[rows])
+        nearest = digests.take(np.searchsorted(digests, block[maybe]), mode="clip")
+        found.append(rows.start + maybe[nearest == block[maybe]])
     return np.concatenate(found)
 
 
@@ -136,27 +139,27 @@ def _first_of_each_file(scene: Scene, records: Indices) -> Indices:
 def _duplicates(scene: Scene) -> Iterator[Finding]:
     if not _is_hashed(scene):
         return
-    digests = _digests(scene)
-    total, repeated = len(digests), digests[1:][digests[1:] == digests[:-1]]
-    del digests
-    tiny = len(repeated) > 0 and _is_tiny(scene)
-    if not len(repeated) or (
-        tiny and len(repeated) > max(total * _NATURAL, 3) and DUPLICATE.name not in scene.in_full
+    column = scene.facts[Fact.DIGEST]
+    known = _known(scene)
+    total = int(np.count_nonzero(known))
+    if total == len(column):
+        records, twins = repeats(column)
+    else:
+        records, twins = np.flatnonzero(known)[np.stack(repeats(column[known]))]
+    tiny = len(records) > 0 and _is_tiny(scene)
+    if not len(records) or (
+        tiny and len(records) > max(total * _NATURAL, 3) and DUPLICATE.name not in scene.in_full
     ):
         return
-    records = _holding(scene, repeated)
     if scene.has(ANNOTATIONS):
-        records = _first_of_each_file(scene, records)
-    twins = _first_with(scene, records, scene.facts[Fact.DIGEST][records])
-    later = records != twins
-    tally = f"{later.sum():,} of {plural(total, 'record')} repeat an earlier one"
-    flood = bool(later.sum() > max(total / 2, 20))
+        alike = _first_of_each_file(scene, np.union1d(records, twins))
+        records, twins = alike[np.stack(repeats(column[alike]))]
+    tally = f"{len(records):,} of {plural(total, 'record')} repeat an earlier one"
+    flood = len(records) > max(total / 2, 20)
     summary = scene.summary(DUPLICATE.name, "note", tally, "copy")
     # Equal features with different outcomes are ordinary in a table.
     conflict: Severity = "note" if tiny else "warning"
-    yield from _Copies(scene, records[later], scene, twins[later]).findings(
-        summary, flood=flood, conflict=conflict
-    )
+    yield from _Copies(scene, records, scene, twins).findings(summary, flood=flood, conflict=conflict)
 
 
 def _must_differ(earlier: str, later: str) -> bool:
@@ -179,8 +182,9 @@ def _leaks(scenes: list[Scene]) -> Iterator[Finding]:
     for leak in leaks:
         together[_surroundings(leak)] += leak.source.dataset, leak.scene.dataset
     for leak in leaks:
+        total = np.count_nonzero(_known(leak.scene))
         tally = (
-            f"{len(leak.records):,} of {len(_digests(leak.scene)):,} {leak.scene.dataset.split} records "
+            f"{len(leak.records):,} of {total:,} {leak.scene.dataset.split} records "
             f"are also in {leak.source.dataset.split}"
         )
         summary = leak.scene.summary(SPLIT_LEAK.name, "warning", tally, "copy")

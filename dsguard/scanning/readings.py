@@ -50,7 +50,7 @@ class SpanReading(Reading):
         super().__init__(part, session)
         self._key = key and (key, part.name, depth, session.options.max_pixels)
         stored = session.cache.get_all(self._key) if self._key else {}
-        self._results: dict[int, Facts] = {int(name): facts.shrink() for name, facts in stored.items()}
+        self._results: dict[int, Facts] = {int(name): facts for name, facts in stored.items()}
         self._places: list[int] = []
         first: int | None = 0
         for place, span in enumerate(part.spans + (part.side_spans if depth == "full" else ())):
@@ -158,7 +158,7 @@ class LooseReading(Reading):
         pieces, self._pieces = sorted((p for p in self._pieces if len(p[0])), key=lambda p: p[0][0]), []
         facts = join([piece for _, piece in pieces])
         if self.cached:
-            facts = facts.take(np.argsort(np.concatenate([records for records, _ in pieces]))).shrink()
+            facts = facts.take(np.argsort(np.concatenate([records for records, _ in pieces])))
         labels = self._loose.labels
         if labels is not None and len(labels):
             lines = numbers.as_lines(labels)

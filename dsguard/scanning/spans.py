@@ -32,7 +32,7 @@ def run_spans(
         if isinstance(outcome, Lost):
             lost[position] = outcome
         else:
-            yield position, outcome.shrink()
+            yield position, outcome
     for position, outcome in sorted(lost.items()):
         yield position, _recover(works[position], task_for(works[position].span), outcome, pool)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 
 def send(descriptor: int, message: object) -> None:
-    data = pickle.dumps(message)
+    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     with open(descriptor, "wb", closefd=False) as stream:
         stream.write(data)
 

@@ -74,7 +74,7 @@ def _pixels(photos):
 def tile(photos, seed):
     """A distinct 32 x 32 patch for each seed."""
     place, image = divmod(seed, len(_pixels(photos)))
-    row, column = divmod(place * 7 % 168**2, 168)
+    row, column = divmod(place * 11 % 168**2, 168)
     return _pixels(photos)[image][row : row + 32, column : column + 32]
 
 
