@@ -52,7 +52,7 @@ class Format:
     def pick(self, part: Part, records: Indices, offsets: Indices | None) -> Span | None:
         """A span of just these records of a part, in this order. None if they cannot be singled out.
 
-        `offsets` are those of their batches, once the part has been read. This runs in the parent.
+        `offsets` are those of all the part's records, once it has been read. This runs in the parent.
         """
         return None
 

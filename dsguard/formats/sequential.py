@@ -4,10 +4,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from dsguard import storage, text
 from dsguard.formats import compression
+from dsguard.model.columns import Indices
 from dsguard.model.finding import Finding, corrupt, unchecked
-from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS
+from dsguard.model.options import Hints
+from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS, Part, Span
+from dsguard.payloads import wire
 from dsguard.storage import File
 
 # A batch of this size is still in the processor's cache when it is checked.
@@ -32,6 +37,11 @@ class Source:
         self._window = memoryview(b"")
         # Why a compressed file's content ended early, once that is known.
         self.fault: Finding | None = None
+
+    def resumed(self, offset: int, window: memoryview) -> "Source":
+        """Go to any place in an uncompressed file, given the bytes that have been read from there."""
+        self._start, self._window = offset, window
+        return self
 
     def view(self, offset: int, size: int) -> memoryview:
         """Bytes from an offset, which stay valid; fewer than `size` only where the content ends."""
@@ -78,15 +88,45 @@ class Stretch:
         return not self.start and self.stop is None
 
 
+@dataclass(frozen=True)
+class Picked:
+    """Single records of an uncompressed file, in any order."""
+
+    starts: Indices
+    # How far it is from each to the record after it; 0 for the last in the file.
+    reaches: Indices
+
+    @classmethod
+    def of(cls, records: Indices, offsets: Indices) -> "Picked":
+        starts = offsets[records]
+        return cls(starts, offsets.take(records + 1, mode="clip") - starts)
+
+    def span(self, part: Part, where: object) -> Span:
+        return Span(part.format, part.path, where, int(self.reaches.sum()), len(self.starts))
+
+    def lots(self, file: File) -> Iterator[Iterator[tuple[Source, Stretch]]]:
+        """For each batch's worth of records, where to walk each one. Their bytes are fetched together."""
+        source = Source(file, None, small_reads=True)
+        # A long way to the next record may be mostly damage or stray members, so the walk reads for itself.
+        sizes = self.reaches * (self.reaches <= SPAN_BYTES)
+        for rows in wire.lots(np.where(sizes, sizes, BATCH_BYTES), BATCH_BYTES):
+            starts, reaches = self.starts[rows], self.reaches[rows]
+            windows = file.gather(starts, sizes[rows])
+            yield (
+                (source.resumed(start, window), Stretch(None, start, start + reach if reach else None))
+                for start, reach, window in zip(starts.tolist(), reaches.tolist(), windows, strict=True)
+            )
+
+
 class Cut(NamedTuple):
     stretch: Stretch
     nbytes: int
     records: int
 
 
-def is_worth_cutting(file: File, codec: str | None) -> bool:
+def is_worth_cutting(file: File, codec: str | None, hints: Hints) -> bool:
     """Walking the headers first would unpack a compressed file twice, and fetch a remote one twice."""
-    return codec is None and file.size > SPAN_BYTES and not storage.is_url(file.path)
+    return codec is None and file.size > SPAN_BYTES and not (hints.uncut or storage.is_url(file.path))
 
 
 def cuts(lots: Iterable[tuple[int, int]], size: int) -> list[Cut]:

@@ -14,6 +14,8 @@ class Hints:
     arrays: tuple[str, ...] = ()
     labels: str | None = None
     root: str | None = None
+    # Set by dsguard where one process may as well read the whole file, which saves the walk that cuts it.
+    uncut: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Have workers find out what files are, remembering the answers."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from xxhash import xxh3_128_digest
@@ -16,6 +16,8 @@ from dsguard.storage import Stamp
 from dsguard.workers import Lost
 
 MOST_PER_TASK = 256
+# So many large files keep the workers busy with a file each.
+ENOUGH_FILES = 128
 
 Stamps = dict[str, Stamp | None]
 
@@ -39,6 +41,8 @@ def stamps_of(paths: Iterable[str]) -> Stamps:
 
 def survey(files: Sequence[str], hints: Hints, session: Session) -> dict[str, Surveyed]:
     stamps = stamps_of(files)
+    if sum(stamp.size > SPAN_BYTES for stamp in stamps.values() if stamp) >= ENOUGH_FILES:
+        hints = replace(hints, uncut=True)
     keys = {file: (file, storage.store(file).absolute(file), stamps[file], hints) for file in files}
     results: dict[str, Surveyed] = {}
     for file in files:

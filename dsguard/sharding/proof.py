@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from dsguard.model.columns import Blobs, Bytes, index_type
 from dsguard.model.digests import Digests
 from dsguard.model.finding import UNCHECKED, Finding
 from dsguard.model.parts import Span
-from dsguard.sharding.ahead import map_ahead
+from dsguard.sharding.ahead import map_ahead, one_ahead
 from dsguard.sharding.rows import Rows, record_digests
 from dsguard.storage import disk
 
@@ -115,18 +116,14 @@ def read_back(
     """The hashes of a shard's records, in lots. Raises RefusedError if the shard is damaged."""
     reader = formats()[target.format].reader
 
-    def span_digests(span: Span) -> list[Digests]:
-        hashes = []
+    def span_digests(span: Span) -> Iterator[Digests]:
         for batch in reader.read(span, False):
             _require_whole(batch.findings)
             columns = target.recover(span, batch) if batch.count else {}
-            hashes.append(
-                record_digests({n: c for n, c in columns.items() if n not in unproved}, batch.count)
-            )
-        return hashes
+            yield record_digests({n: c for n, c in columns.items() if n not in unproved}, batch.count)
 
     try:
-        parts = reader.survey(entry, target.hints)
+        parts = reader.survey(entry, replace(target.hints, uncut=True))
     except NotThisFormatError:
         raise RefusedError(f"it is not {formats()[target.format].title}") from None
     spans: list[Span] = []
@@ -134,7 +131,10 @@ def read_back(
         _require_whole(part.findings)
         loose = part.loose and formats()[part.format].pick(part, np.arange(len(part.loose.names)), None)
         spans += [loose] if loose else part.spans
-    yield from map_ahead(span_digests, spans, threads)
+    if len(spans) == 1:
+        yield from one_ahead(span_digests(spans[0]))
+    else:
+        yield from map_ahead(lambda span: list(span_digests(span)), spans, threads)
 
 
 def _require_whole(findings: Sequence[Finding]) -> None:

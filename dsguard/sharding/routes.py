@@ -69,13 +69,12 @@ class Route:
         parts = [part for part in self.dataset.parts if part.records]
         if all(part.loose is not None for part in parts):
             return "pick"
-        records = self.plan.records
-        if (records[1:] > records[:-1]).all() and self._streams_once():
+        if self._is_in_order and self._streams_once():
             return "stream"
         if not all(part.seekable for part in parts):
             return "buckets"
         remote = any(storage.is_url(part.path) for part in parts)
-        if self._typical >= (LARGE_REMOTE if remote else LARGE_LOCAL):
+        if self._typical >= (LARGE_REMOTE if remote else LARGE_LOCAL) or (self._is_in_order and not remote):
             return "pick"
         if (
             remote
@@ -86,13 +85,17 @@ class Route:
         return "pick" if self._typical >= SMALLEST_READ or mapping.can_keep(len(parts)) else "buckets"
 
     @cached_property
+    def _is_in_order(self) -> bool:
+        return bool((self.plan.records[1:] > self.plan.records[:-1]).all())
+
+    @cached_property
     def _typical(self) -> float:
         return float(self.dataset.facts[Fact.SIZE].mean())
 
     @property
     def files_to_cache(self) -> list[str]:
         """Small records are picked from the page cache, which one read in order fills fastest."""
-        if self.way != "pick" or self._typical >= LARGE_LOCAL:
+        if self.way != "pick" or self._typical >= LARGE_LOCAL or self._is_in_order:
             return []
         files = dict.fromkeys(span.file for part in self.dataset.parts for span in part.spans)
         return [file for file in files if not storage.is_url(file)]
@@ -202,6 +205,7 @@ def _pick(dataset: Dataset, index: int, records: Indices, places: Indices | rang
     part, offsets = dataset.parts[index], dataset.facts.get(Fact.OFFSET)
     found = formats()[part.format]
     positions = records.astype(np.int64) - dataset.bounds[index]
-    span = found.pick(part, positions, None if offsets is None else offsets[records])
+    own = None if offsets is None else offsets[dataset.bounds[index] : dataset.bounds[index + 1]]
+    span = found.pick(part, positions, own)
     assert span is not None, f"{part.format} says that it is seekable"
     return Piece(span, records, places)

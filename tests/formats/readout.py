@@ -62,8 +62,25 @@ def read_out(name, file, quick=False):
 
 def picked(name, whole, rows):
     out, found = Readout(whole.parts), formats()[name]
-    out.add(found.reader, found.pick(whole.parts[0], np.array(rows), np.array(whole.offsets)[rows]), False)
+    out.add(found.reader, found.pick(whole.parts[0], np.array(rows), np.array(whole.offsets)), False)
     return out
+
+
+def assert_picks_as_read(name, whole, random):
+    rows = [row for row, record in enumerate(whole.records) if record is not None]
+    random.shuffle(rows)
+    if rows:
+        out = picked(name, whole, rows)
+        assert out.records == [whole.records[row] for row in rows]
+        assert out.keys == [whole.keys[row] for row in rows]
+
+
+def damaged(data, random):
+    """With a stretch overwritten, zeroed, removed or doubled."""
+    start = random.randrange(len(data))
+    hit = data[start : start + random.choice([1, 30, 512, 2000])]
+    instead = random.choice([random.randbytes(len(hit)), bytes(len(hit)), b"", hit * 2])
+    return data[:start] + instead + data[start + len(hit) :]
 
 
 def overwrite(path, offset, data):

@@ -22,8 +22,8 @@ class Lmdb(Format):
         layout: Layout = part.layout
         if offsets is None or not part.seekable:
             return None
-        where = Picked(layout.geometry, layout.convention, offsets, layout.node_bytes)
-        return Span(NAME, layout.file, where, len(offsets) * layout.usual_bytes, len(offsets))
+        where = Picked(layout.geometry, layout.convention, offsets[records], layout.node_bytes)
+        return Span(NAME, layout.file, where, len(records) * layout.usual_bytes, len(records))
 
 
 FORMAT = Lmdb()

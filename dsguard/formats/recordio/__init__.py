@@ -18,9 +18,9 @@ class RecordIO(Format):
         if offsets is None:
             return None
         layout: Layout = part.layout
-        keys = None if layout.entries is None else layout.entries.keys_at(offsets)
-        where = Picked(layout.payloads, offsets, keys, layout.expected)
-        return Span(NAME, part.path, where, len(offsets) * layout.usual_bytes, len(offsets))
+        keys = None if layout.entries is None else layout.entries.keys_at(offsets[records])
+        where = Picked(layout.payloads, offsets[records], keys, layout.expected)
+        return Span(NAME, part.path, where, len(records) * layout.usual_bytes, len(records))
 
 
 FORMAT = RecordIO()

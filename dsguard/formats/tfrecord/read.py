@@ -3,17 +3,18 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from dsguard import storage, text
 from dsguard.formats import compression, meanings, sequential, tallies
 from dsguard.formats.base import HEAD_BYTES, NotThisFormatError
-from dsguard.formats.sequential import Source, Stretch
+from dsguard.formats.sequential import Picked, Source, Stretch
 from dsguard.formats.tfrecord import FORMAT, features, index, walk
 from dsguard.formats.tfrecord.features import Layout
 from dsguard.formats.tfrecord.frames import HEADER, length_in
-from dsguard.model.columns import Blobs
+from dsguard.model.columns import Blobs, Indices
 from dsguard.model.finding import UNCHECKED, Finding
 from dsguard.model.options import Hints
 from dsguard.model.parts import SPAN_BYTES, Part, Span
@@ -29,6 +30,7 @@ class Where:
     layout: Layout
     stated: tuple[tallies.Tally, ...] = ()
     index: str | None = None
+    picked: Picked | None = None
 
 
 def survey(file: str, hints: Hints) -> list[Part]:
@@ -50,11 +52,13 @@ def survey(file: str, hints: Hints) -> list[Part]:
             inferred=_inferred(layout, whole),
             depends=(described, *index.candidates(file)),
             companions=(*(tally.file for tally in where.stated), *filter(None, [where.index])),
+            seekable=not whole.codec,
             indexed=where.index is not None,
             traits={"compressed-tfrecord": f"is compressed with {whole.codec}"} if whole.codec else {},
             findings=tuple(_misnamed(file, whole.codec)),
         )
-        return [_cut(part, opened, where) if sequential.is_worth_cutting(opened, whole.codec) else part]
+        is_cut = sequential.is_worth_cutting(opened, whole.codec, hints)
+        return [_cut(part, opened, where) if is_cut else part]
 
 
 def _codec(file: File) -> str | None:
@@ -127,9 +131,21 @@ def _cut(part: Part, file: File, where: Where) -> Part:
     )
 
 
+def pick(part: Part, records: Indices, offsets: Indices) -> Span:
+    picked = Picked.of(records, offsets)
+    return picked.span(part, Where(Stretch(), part.spans[0].where.layout, picked=picked))
+
+
 def read(span: Span, quick: bool) -> Iterator[Batch]:
+    where: Where = span.where
     with storage.open_file(span.file) as file:
-        yield from _batches(file, span.where, quick=quick)
+        if where.picked is None:
+            yield from _batches(file, where, quick=quick)
+            return
+        for places in where.picked.lots(file):
+            records = [found for place in places for found in islice(walk.records(*place, quick=quick), 1)]
+            if records:
+                yield walk.batch_of(records, quick=quick)
 
 
 def _batches(file: File, where: Where, *, quick: bool) -> Iterator[Batch]:

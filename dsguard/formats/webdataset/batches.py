@@ -24,7 +24,8 @@ MAX_BATCH_FIELDS = 256
 SEPARATOR = b"/"
 
 
-def batches(found: Iterable[Sample | Finding], *, quick: bool) -> Iterator[Batch]:
+def batches(found: Iterable[Sample | Finding], *, quick: bool, scattered: bool = False) -> Iterator[Batch]:
+    """`scattered` samples come from all over the archive, and the caller has limited their bytes."""
     lot: list[Sample] = []
     loose: list[Finding] = []
     names: set[bytes] = set()
@@ -32,8 +33,8 @@ def batches(found: Iterable[Sample | Finding], *, quick: bool) -> Iterator[Batch
         if isinstance(sample, Finding):
             loose.append(sample)
             continue
-        full = lot and (sample.offset - lot[0].offset >= BATCH_BYTES or len(names) > MAX_BATCH_FIELDS)
-        if full and not sample.is_tied:
+        is_long = lot and not scattered and sample.offset - lot[0].offset >= BATCH_BYTES
+        if (is_long or len(names) > MAX_BATCH_FIELDS) and not sample.is_tied:
             yield _batch(lot, loose, quick=quick)
             lot, loose, names = [], [], set()
         lot.append(sample)

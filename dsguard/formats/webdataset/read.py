@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -10,15 +11,15 @@ from dsguard import sniff, storage, text
 from dsguard.formats import compression, meanings, sequential, tallies
 from dsguard.formats.base import HEAD_BYTES, NotThisFormatError
 from dsguard.formats.loose import Archived
-from dsguard.formats.sequential import Source, Stretch
+from dsguard.formats.sequential import Picked, Source, Stretch
 from dsguard.formats.webdataset import FORMAT, layout, payloads, tree
 from dsguard.formats.webdataset.audit import Audit
 from dsguard.formats.webdataset.batches import batches, by_field
 from dsguard.formats.webdataset.headers import BLOCK, MAGIC_AT, size_in
 from dsguard.formats.webdataset.layout import Layout
 from dsguard.formats.webdataset.members import Gap, Member, Walk, decoded, find_header
-from dsguard.formats.webdataset.samples import samples
-from dsguard.model.columns import MISSING, Blobs
+from dsguard.formats.webdataset.samples import Sample, samples
+from dsguard.model.columns import MISSING, Blobs, Indices
 from dsguard.model.finding import Finding, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import SPAN_BYTES, Part, Span
@@ -41,6 +42,12 @@ class Where:
     layout: Layout
     stated: tuple[tallies.Tally, ...] = ()
     chosen: tree.Chosen | None = None
+    picked: Picked | None = None
+
+
+@dataclass(frozen=True)
+class ArchivedSet(Archived):
+    chosen: tree.Chosen
 
 
 def survey(file: str, hints: Hints) -> list[Part]:
@@ -111,11 +118,12 @@ def _sample_part(file: File, whole: Stretch, head: list[Member | Gap], hints: Hi
         else "no samples",
         depends=beside,
         companions=tuple(tally.file for tally in where.stated),
+        seekable=not whole.codec,
         traits=_traits(whole),
     )
     if not found.usual and not any(isinstance(entry, Gap) or entry.fault for entry in head):
         return replace(part, findings=(unchecked("begins with no member that belongs to a sample"),))
-    return _cut(part, file, where) if sequential.is_worth_cutting(file, whole.codec) else part
+    return _cut(part, file, where) if sequential.is_worth_cutting(file, whole.codec, hints) else part
 
 
 def _cut(part: Part, file: File, where: Where) -> Part:
@@ -161,11 +169,12 @@ def _folder_parts(file: File, whole: Stretch, contents: tree.Contents) -> list[P
             inferred=found.inferred,
             classes=found.classes,
             batched=found.batched,
+            seekable=not whole.codec,
             ordered=False,
             immovable=_HAS_LINKS if contents.links else found.immovable,
             traits=_traits(whole) | found.traits,
             findings=(*damage, *found.findings),
-            layout=Archived(found.folder, names, others=others),
+            layout=ArchivedSet(found.folder, names, chosen, others=others),
         )
         parts.append(part)
     return parts
@@ -182,9 +191,31 @@ def _folder_spans(file: File, whole: Stretch, chosen: tree.Chosen) -> Iterator[S
         yield Span(FORMAT.name, file.path, where, int(own.offsets[-1] - own.offsets[0]) + BLOCK, cut.records)
 
 
+def pick(part: Part, records: Indices, offsets: Indices) -> Span:
+    picked, chosen = Picked.of(records, offsets), part.layout and part.layout.chosen[records]
+    return picked.span(part, Where(Stretch(), part.spans[0].where.layout, chosen=chosen, picked=picked))
+
+
 def read(span: Span, quick: bool) -> Iterator[Batch]:
+    where: Where = span.where
     with storage.open_file(span.file) as file:
-        yield from _batches(file, span.where, quick=quick)
+        if where.picked is None:
+            yield from _batches(file, where, quick=quick)
+            return
+        labels = iter(where.chosen.label_list() if where.chosen else ())
+        for places in where.picked.lots(file):
+            walks = (Walk(*place, 0 if quick else None) for place in places)
+            found = (_first_sample(walk, where, next(labels, None)) for walk in walks)
+            yield from batches(filter(None, found), quick=quick, scattered=True)
+
+
+def _first_sample(walk: Walk, where: Where, label: int | None) -> Sample | None:
+    """The walk of the whole archive has judged any damage that follows."""
+    members = takewhile(lambda found: isinstance(found, Member), walk)
+    if where.chosen is None:
+        found = samples(members, where.layout.usual, id)
+        return next((sample for sample in found if isinstance(sample, Sample)), None)
+    return next((tree.sample_of(member, label) for member in members if isinstance(member, Member)), None)
 
 
 def _batches(file: File, where: Where, *, quick: bool) -> Iterator[Batch]:

@@ -26,7 +26,13 @@ class Chosen:
         rows = slice(
             self.offsets.searchsorted(start), None if stop is None else self.offsets.searchsorted(stop)
         )
+        return self[rows]
+
+    def __getitem__(self, rows: slice | Indices) -> "Chosen":
         return Chosen(self.offsets[rows], None if self.labels is None else self.labels[rows])
+
+    def label_list(self) -> list[int | None]:
+        return [None] * len(self.offsets) if self.labels is None else self.labels.tolist()
 
 
 @dataclass
@@ -86,24 +92,25 @@ class Contents:
         for found in trees.image_sets(self.images, self.others, filter(None, self.folders), name=name):
             order = np.argsort(found.members)
             found.findings = [replace(finding, file=None, key=finding.file) for finding in found.findings]
-            yield (
-                found,
-                Chosen(offsets[found.members][order], None if found.labels is None else found.labels[order]),
-            )
+            yield found, Chosen(offsets[found.members], found.labels)[order]
 
 
 def samples(walk: Iterable[Member | Gap], chosen: Chosen) -> Iterator[Sample]:
-    rows = {offset: row for row, offset in enumerate(chosen.offsets.tolist())}
+    waiting = dict(zip(chosen.offsets.tolist(), chosen.label_list(), strict=True))
     for member in walk:
-        if isinstance(member, Member) and member.offset in rows:
-            sample = Sample(_path(member).encode("utf-8", "surrogateescape"), member.offset)
-            sample.add(sample.key.rpartition(b".")[2], member)
-            if chosen.labels is not None:
-                sample.fields.append(b"cls")
-                sample.values.append(b"%d" % chosen.labels[rows[member.offset]])
-            yield sample
-            if rows[member.offset] == len(rows) - 1:
+        if isinstance(member, Member) and member.offset in waiting:
+            yield sample_of(member, waiting.pop(member.offset))
+            if not waiting:
                 return
+
+
+def sample_of(member: Member, label: int | None) -> Sample:
+    sample = Sample(_path(member).encode("utf-8", "surrogateescape"), member.offset)
+    sample.add(sample.key.rpartition(b".")[2], member)
+    if label is not None:
+        sample.fields.append(b"cls")
+        sample.values.append(b"%d" % label)
+    return sample
 
 
 def _path(member: Member) -> str:

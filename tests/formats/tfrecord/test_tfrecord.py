@@ -1,6 +1,8 @@
 import gzip
 import json
+import random
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,9 +10,10 @@ import pytest
 import dsguard
 from dsguard.formats import sequential
 from dsguard.formats.tfrecord import walk
+from dsguard.scanning import survey
 from tests.builders import cut, found, image, image_folder, put, samples
 from tests.formats.contract import ContainerContract
-from tests.formats.readout import read_out
+from tests.formats.readout import assert_picks_as_read, damaged, read_out
 from tests.formats.tfrecord.builders import example, framed, header, labelled, payloads_of
 
 PAYLOADS = [b"record %d" % number * 9 for number in range(6)]
@@ -95,6 +98,22 @@ def test_spans_give_what_one_pass_gives(read, monkeypatch, tmp_path):
     pieces = read(data)
     assert len(pieces.parts[0].spans) > 4
     assert (pieces.records, set(pieces.faults)) == (whole.records, set(whole.faults))
+
+
+def test_picked_records_are_those_of_one_pass_whatever_the_damage(read):
+    seeded = random.Random(0)
+    for variant in [WHOLE, *(WHOLE + damaged(WHOLE * 2, seeded) for _ in range(100))]:
+        assert_picks_as_read("tfrecord", read(variant), seeded)
+
+
+def test_many_large_files_are_not_walked_to_cut_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "ENOUGH_FILES", 2)
+    payloads = [bytes([number]) * 1_000_000 for number in range(80)]
+    paths = [put(tmp_path / f"in/a-{n}.tfrecord", framed(payloads[40 * n : 40 * (n + 1)])) for n in range(2)]
+    alone, together = (dsguard.scan(given).datasets[0] for given in (paths[0], paths))
+    assert (len(alone.parts[0].spans), len(together.parts[0].spans), together.checked) == (2, 1, 80)
+    shards = dsguard.shard(tmp_path / "in", shards=7).paths
+    assert [payload for shard in shards for payload in payloads_of(Path(shard).read_bytes())] == payloads
 
 
 def test_features_that_differ(scan):

@@ -9,7 +9,7 @@ from dsguard.formats.sequential import Source, Stretch
 from dsguard.formats.webdataset import batches
 from dsguard.formats.webdataset.members import Walk, decoded
 from tests.builders import put
-from tests.formats.readout import read_out
+from tests.formats.readout import assert_picks_as_read, damaged, read_out
 from tests.formats.webdataset.builders import archive, entry, labelled, members_of, places
 
 WHOLE = archive(labelled(6))
@@ -131,3 +131,13 @@ def test_spans_give_what_one_pass_gives(read, monkeypatch, tmp_path):
     assert len(pieces.parts[0].spans) > 8
     assert (pieces.records, pieces.parts[0].records) == (whole.records, len(whole.records))
     assert sorted(pieces.faults, key=str) == sorted(whole.faults, key=str)
+
+
+@pytest.mark.parametrize("span_bytes", [1 << 20, 3000], ids=["fetched together", "too far apart"])
+def test_picked_samples_are_those_of_one_pass_whatever_the_damage(tmp_path, monkeypatch, span_bytes):
+    monkeypatch.setattr(sequential, "SPAN_BYTES", span_bytes)
+    odd = [("a" * 120 + ".jpg", b"1"), ("README", b"2"), ("a" * 120 + ".cls", b"3"), ("b.v2.jpg", b"4")]
+    data, seeded = archive([*labelled(4), *odd, ("b.v2.cls", b"5"), *labelled(2)]), random.Random(0)
+    for variant in [data, *(damaged(data, seeded) for _ in range(150))]:
+        whole = read_out("webdataset", put(tmp_path / "a.tar", variant))
+        assert_picks_as_read("webdataset", whole, seeded)

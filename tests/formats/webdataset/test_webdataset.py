@@ -197,6 +197,9 @@ def test_image_folder_keeps_its_splits_and_labels(tmp_path, mode):
     written = members_of(dsguard.shard(path).paths[0])
     assert written[:2] == [("set/train/dog/dog_0.jpg", members[1][1]), ("set/train/dog/dog_0.cls", b"1")]
     assert dsguard.verify(tmp_path / "pets.shards", against=path).ok
+    mixed = members_of(dsguard.shard(path, output=tmp_path / "mixed", shuffle=True).paths[0])
+    assert mixed != written
+    assert sorted(mixed) == sorted(written)
 
 
 def test_faults_in_an_image_folder(scan, tmp_path):
