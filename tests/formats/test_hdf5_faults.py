@@ -300,5 +300,40 @@ def test_healthy_corpus_files_have_no_error(corpus):
         if path.is_file() and path.suffix != ".txt" and any(fault[1] == "error" for fault in faults(path))
     }
     dangling = {"test_file.hdf5", "test_file2.hdf5", "external_link.hdf5", "Therm_6_2.nxs"}
-    refused_by_h5py = {"test_byteshuffle_compressed_datasets_latest.hdf5", "var-length-strings-reused.hdf5"}
+    refused_by_h5py = {
+        "test_byteshuffle_compressed_datasets_latest.hdf5",
+        "var-length-strings-reused.hdf5",
+        "globalheaps_test.hdf5",
+    }
     assert faulty == dangling | refused_by_h5py
+
+
+@pytest.mark.parametrize(
+    ("mark", "shift", "byte"), [(b"unit\0", -8, 0x41), (b"unit\0", 10, 2), (b"metres", -8, 7)]
+)
+def test_a_damaged_attribute_is_found_and_left_out(path, mark, shift, byte):
+    """Its version, its encoding, and the size of its value in the heap."""
+    with h5py.File(path, "w") as file:
+        file.create_dataset("data", data=numbers(8, 3)).attrs["unit"] = "metres"
+    overwrite(path, path.read_bytes().index(mark) + shift, bytes([byte]))
+    assert faults(path) == [("container-corrupt", "error", None, None)]
+    result = dsguard.shard(path, drop_bad=True, jobs=1)
+    assert (result.records, ["attribute" in entry.message for entry in result.manifest.dropped]) == (
+        8,
+        [True],
+    )
+
+
+def test_a_length_that_became_zero_is_no_empty_value(path):
+    with h5py.File(path, "w") as file:
+        names = file.create_dataset("names", data=["ab", "", "cd"], dtype=h5py.string_dtype())
+        offset = names.id.get_offset()
+    overwrite(path, offset + 2 * heap.POINTER.itemsize, b"\0")
+    assert faults(path) == [("container-corrupt", "error", 2, 1)]
+
+
+def test_text_with_a_reserved_padding_is_damaged(path):
+    with h5py.File(path, "w") as file:
+        file["names"] = np.array([b"abcdefg"] * 3)
+    overwrite(path, path.read_bytes().index(b"\x13\1\0\0\7") + 1, b"\3")
+    assert faults(path) == [("container-corrupt", "error", None, None)]

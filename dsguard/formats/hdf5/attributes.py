@@ -1,5 +1,6 @@
 """Read and write attributes, and any values that refer to other objects."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +9,9 @@ import h5py
 import numpy as np
 from h5py import h5, h5a, h5o, h5r, h5s
 
-from dsguard.formats.arrays.model import cell
+from dsguard.formats.arrays.model import Packing, cell
 from dsguard.formats.hdf5 import elements
-from dsguard.formats.hdf5.opening import FAILURES, encoded
+from dsguard.formats.hdf5.opening import FAILURES, decoded, encoded, reason
 from dsguard.formats.hdf5.tree import Member
 from dsguard.model.columns import Array
 
@@ -33,12 +34,39 @@ def blank(type: Any, shape: tuple[int, ...]) -> Array:
     return np.zeros(shape, dtype if dtype.hasobject else cell(dtype.itemsize))
 
 
-def attributes_of(id: Any) -> Iterator[Attribute]:
-    order = h5.INDEX_CRT_ORDER if tracks_order(id) else h5.INDEX_NAME
+def damage_in_attributes(id: Any) -> list[str]:
+    faults: list[str] = []
+    deque(_undamaged(id, faults), maxlen=0)
+    return faults
+
+
+def _undamaged(id: Any, faults: list[str]) -> Iterator[tuple[bytes, Any]]:
+    """Opening an attribute decodes all of it, except for values that lie in the heap."""
     names: list[bytes] = []
-    h5a.iterate(id, names.append, index_type=order)
+    try:
+        if h5a.get_num_attrs(id):
+            h5a.iterate(
+                id, names.append, index_type=h5.INDEX_CRT_ORDER if tracks_order(id) else h5.INDEX_NAME
+            )
+    except FAILURES as error:
+        faults.append(f"has damaged attributes: {reason(error)}")
     for name in names:
-        attribute = h5a.open(id, name)
+        try:
+            attribute = h5a.open(id, name)
+            type = attribute.get_type()
+            # h5py fails on some nested types although they are sound.
+            is_flat = elements.element_of(type).packing(()) in (Packing.TEXT, Packing.NUMBERS)
+            if is_flat and attribute.shape is not None:
+                attribute.read(blank(type, attribute.shape), elements.memory_type(type))
+        except FAILURES as error:
+            faults.append(f"has a damaged attribute {decoded(name)}: {reason(error)}")
+        else:
+            yield name, attribute
+
+
+def attributes_of(id: Any) -> Iterator[Attribute]:
+    """Without the damaged ones, which the survey has reported."""
+    for name, attribute in _undamaged(id, []):
         type, values = attribute.get_type(), None
         if attribute.shape is not None:
             values = blank(type, attribute.shape)

@@ -57,6 +57,7 @@ _known: dict[bytes, Element] = {}
 
 
 def element_of(type: Any) -> Element:
+    """Raises ValueError if the type is damaged."""
     description = type.copy().encode()
     if description not in _known:
         _known[description] = _element(type, description)
@@ -64,6 +65,7 @@ def element_of(type: Any) -> Element:
 
 
 def _element(type: Any, description: bytes) -> Element:
+    _require_sound_text(type)
     try:
         dtype, family = type.dtype, type.get_class()
     except (TypeError, ValueError):
@@ -78,6 +80,19 @@ def _element(type: Any, description: bytes) -> Element:
     if family in (h5t.INTEGER, h5t.FLOAT) and dtype.itemsize > 1:
         is_plain &= type.equal(h5t.py_create(dtype))
     return Element(dtype, kind, is_plain, is_portable=description[2] >> 4 <= PORTABLE_VERSION)
+
+
+def _require_sound_text(type: Any) -> None:
+    """HDF5 opens a string type with reserved values in it, and fails only when it converts one."""
+    family = type.get_class()
+    if family == h5t.COMPOUND:
+        for index in range(type.get_nmembers()):
+            _require_sound_text(type.get_member_type(index))
+    elif family == h5t.STRING and (
+        type.get_cset() > h5t.CSET_UTF8
+        or (type.get_strpad() > h5t.STR_SPACEPAD and not type.is_variable_str())
+    ):
+        raise ValueError("its text has no known encoding or padding")
 
 
 def _holds_references(dtype: DType) -> bool:

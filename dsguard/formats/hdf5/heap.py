@@ -48,7 +48,8 @@ class Heap(Source):
 
     def read(self, session: Session, rows: Indices) -> Rows:
         pointers, unread = self._pointers(session, rows)
-        file, wanted = session.file(self.file), np.flatnonzero(pointers["length"])
+        # An empty value is looked up too, since its length may be the damage.
+        file, wanted = session.file(self.file), np.flatnonzero(pointers["block"])
         addresses = np.minimum(pointers["block"][wanted], 1 << 62).astype(np.int64) + self.base
         offsets, block = np.unique(addresses, return_inverse=True)
         keys = block << 32 | pointers["index"][wanted]
@@ -79,7 +80,7 @@ class Heap(Source):
         pointers = got.column.reshape(-1).view(POINTER)
         pointers["length"][pointers["block"] == 0] = 0
         for failed in got.faults.values():
-            pointers["length"][failed] = 0
+            pointers[failed] = 0
         return pointers, got.faults
 
 

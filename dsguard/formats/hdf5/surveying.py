@@ -6,12 +6,13 @@ from dsguard import storage, text
 from dsguard.formats.arrays.parts import Contents
 from dsguard.formats.base import NotThisFormatError
 from dsguard.formats.hdf5 import NAME
+from dsguard.formats.hdf5.attributes import damage_in_attributes
 from dsguard.formats.hdf5.describing import describe
 from dsguard.formats.hdf5.headers import read_superblock
 from dsguard.formats.hdf5.opening import FAILURES, Opened, opened, reason
 from dsguard.formats.hdf5.tree import Broken, Member, Walk, damaged
 from dsguard.formats.rowsets import WAY_OUT
-from dsguard.model.finding import corrupt
+from dsguard.model.finding import Finding, corrupt
 
 
 def contents_of(file: str) -> Contents:
@@ -37,6 +38,11 @@ def contents_of(file: str) -> Contents:
 def _add_members(main: Opened, contents: Contents) -> None:
     walk, too_new = Walk(main), []
     for node in walk:
+        if isinstance(node, Member) and not node.home.superblock.is_cut:
+            for fault in damage_in_attributes(node.id):
+                contents.findings.append(
+                    Finding("container-corrupt", "error", fault, array=node.name or None)
+                )
         if isinstance(node, Broken):
             contents.findings.append(node.finding)
         elif isinstance(node, Member) and isinstance(node.id, h5d.DatasetID):
