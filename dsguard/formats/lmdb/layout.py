@@ -77,8 +77,8 @@ class Convention:
     count_key: bytes | None = None
     # Whether loaders look records up by name, which makes the key part of the record.
     by_name: bool = False
-    # Whether the keys are in the order of their bytes.
-    sorted: bool = True
+    # Whether keys are compared from their last byte, as reversed and little-endian integer keys are.
+    backwards: bool = False
     # Whether the survey has seen the named databases among the entries.
     beside_named: bool = False
 

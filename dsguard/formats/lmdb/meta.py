@@ -9,7 +9,9 @@ from dsguard.formats.lmdb.layout import MAGIC, Geometry
 from dsguard.storage import File
 
 NO_PAGE = 2**64 - 1
-DUPLICATE_KEYS, ENCRYPTED = 0x04, 0x2000
+REVERSED_KEYS, DUPLICATE_KEYS, INTEGER_KEYS, ENCRYPTED = 0x02, 0x04, 0x08, 0x2000
+# These say how the several values under a key are stored.
+_OF_DUPLICATES = 0x70
 TREE = struct.Struct("<IHHQQQQQ")
 # The magic, the version, an address and the map size; two trees; the last page and the transaction.
 _META = struct.Struct(f"<4sI16x{TREE.size}s{TREE.size}sQQ")
@@ -29,6 +31,10 @@ class Tree(NamedTuple):
     overflow_pages: int
     entries: int
     root: int
+
+    @property
+    def has_valid_flags(self) -> bool:
+        return bool(self.flags & DUPLICATE_KEYS or not self.flags & _OF_DUPLICATES)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from dsguard.payloads import wire
 _COMPARED_BYTES = 512
 
 
-def disorder(nodes: Nodes) -> list[Finding]:
-    found = nodes.keys[nodes.sound]
+def disorder(nodes: Nodes, *, backwards: bool) -> list[Finding]:
+    stored = nodes.keys[nodes.sound]
+    found = _reversed(stored) if backwards else stored
     # Eight bytes as one number settle most pairs at a fraction of the cost.
     heads = wire.numbers_at(found.buffer, found.starts, ">u8")
     is_long = found.sizes >= 8
@@ -21,12 +22,12 @@ def disorder(nodes: Nodes) -> list[Finding]:
     early = early[_compared(found[early], found[early + 1]) >= 0]
     if not len(early):
         return []
-    pair = " and ".join(map(keys.shown, found[early[0] : early[0] + 2]))
+    pair = " and ".join(map(keys.shown, stored[early[0] : early[0] + 2]))
     message = f"the keys {pair} are out of order, so look-ups fail unless the writer had an order of its own"
     return [Finding("container-corrupt", "warning", message)]
 
 
-def strays(pages: Pages, nodes: Nodes, counts: Indices, fences: Indices) -> list[Finding]:
+def strays(pages: Pages, nodes: Nodes, counts: Indices, fences: Indices, *, backwards: bool) -> list[Finding]:
     """For keys outside the fences of their leaf. `counts` and `fences` have a row for each leaf."""
     if not len(nodes) or not fences.any():
         return []
@@ -38,7 +39,7 @@ def strays(pages: Pages, nodes: Nodes, counts: Indices, fences: Indices) -> list
         return []
     order = np.argsort(branches.offsets)
     bounds = branches.keys[order.take(np.searchsorted(branches.offsets, fences, sorter=order), mode="clip")]
-    signs = _compared(edges, bounds)
+    signs = _compared(_reversed(edges), _reversed(bounds)) if backwards else _compared(edges, bounds)
     outside: Mask = np.where(np.arange(len(signs)) % 2, signs >= 0, signs < 0) & (fences > 0) & edges.present
     return [
         corrupt(
@@ -47,6 +48,12 @@ def strays(pages: Pages, nodes: Nodes, counts: Indices, fences: Indices) -> list
         )
         for row in np.flatnonzero(outside)[:1].tolist()
     ]
+
+
+def _reversed(found: Blobs) -> Blobs:
+    packed = found.copy()
+    ends = packed.starts + np.maximum(packed.sizes, 0)
+    return Blobs(packed.buffer[::-1].copy(), len(packed.buffer) - ends, packed.sizes)
 
 
 def _compared(these: Blobs, those: Blobs) -> Indices:

@@ -85,13 +85,12 @@ def _page_findings(pages: Pages, numbers: Indices) -> list[Finding]:
 
 def _misplaced(pages: Pages, where: Leaves, nodes: Nodes, per_page: Indices, rows: slice) -> list[Finding]:
     """`rows` are those of these pages among the fences."""
-    if not where.convention.sorted:
-        return []
-    findings = order.disorder(nodes)
+    backwards = where.convention.backwards
+    findings = order.disorder(nodes, backwards=backwards)
     return (
         findings
         if findings or where.fences is None
-        else order.strays(pages, nodes, per_page, where.fences[rows])
+        else order.strays(pages, nodes, per_page, where.fences[rows], backwards=backwards)
     )
 
 

@@ -93,6 +93,8 @@ def _file_findings(file: File, metas: list[Meta], *, beyond: bool) -> list[Findi
     current, findings = metas[0], []
     if len(metas) == 1:
         findings.append(corrupt("one of its two meta pages is damaged or cut off, so LMDB will not open it"))
+    if not current.free.has_valid_flags:
+        findings.append(corrupt("has damaged flags in its meta page, so py-lmdb refuses it"))
     # A short file alone proves nothing: pages that were freed before they were written are never written.
     is_short, whole = file.size < current.nbytes, file.size // current.geometry.page_size
     sizes = f"{text.size(file.size)} of {text.size(current.nbytes)}"
@@ -136,12 +138,15 @@ def _part(shelf: Shelf, blank: Part, meta_info: str | None = None, named: int = 
     listed = list(basicsr.lines_by_key(meta_info)) if meta_info else []
     keyspace = Keyspace(pages, shelf.leaves[shelf.sound])
     convention = conventions.infer(keyspace, by_name=bool(listed), damaged=shelf.damaged)
-    convention = replace(convention, sorted=not shelf.tree.flags, beside_named=named > 0)
+    backwards = bool(shelf.tree.flags & (meta.REVERSED_KEYS | meta.INTEGER_KEYS))
+    convention = replace(convention, backwards=backwards, beside_named=named > 0)
     described, roll, findings = (
         counts.Described(),
         None,
         _entry_findings(shelf, empty_is_fine=bool(blank.name)),
     )
+    if not shelf.tree.has_valid_flags:
+        findings.append(corrupt("the database has damaged flags, so py-lmdb refuses it"))
     if convention.metadata or convention.grouped or listed or shelf.damaged:
         if shelf.counts is None:
             shelf = replace(shelf, counts=pages.counts(shelf.leaves, LEAF))
@@ -212,7 +217,7 @@ def _key_findings(
 
 
 def _immovable(shelf: Shelf, roll: counts.Roll | None, described: counts.Described) -> str | None:
-    if shelf.tree.flags:
+    if shelf.tree.flags & (meta.REVERSED_KEYS | meta.INTEGER_KEYS):
         return "its keys are integers or sorted backwards; copy it into a database with plain keys first"
     if names := [*map(keys.shown, described.obscure), *(roll.strays if roll else ())]:
         return (

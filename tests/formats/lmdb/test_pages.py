@@ -199,3 +199,21 @@ def test_32_bit_file_is_unchecked(tmp_path):
     file = write(tmp_path, numbered(3, 10))
     put(file, file.read_bytes()[4:PAGE])
     assert read(file).faults == [("unchecked", None)]
+
+
+@pytest.mark.parametrize(("at", "flags"), [(44, 0x18), (92, 0x20), (92, 0x02), (92, 0x08)])
+def test_damaged_flags_are_found(tmp_path, at, flags):
+    file = write(tmp_path, numbered(40, 9))
+    overwrite(file, PAGE + at, bytes([flags]))
+    assert [finding.rule for finding in read(file).findings] == ["container-corrupt"]
+
+
+@pytest.mark.parametrize("kind", ["reverse_key", "integerkey"])
+def test_keys_that_are_sorted_backwards_are_in_order(tmp_path, kind):
+    rng = random.Random(0)
+    with lmdb.open(str(tmp_path), max_dbs=1) as environment:
+        database = environment.open_db(b"train", **{kind: True})
+        with environment.begin(database, write=True) as transaction:
+            for _ in range(900):
+                transaction.put(rng.randbytes(4 if kind == "integerkey" else rng.randint(1, 12)), b"value")
+    assert read(tmp_path / "data.mdb").findings == []
