@@ -1,6 +1,8 @@
 """Options from the caller, over those of dsguard.toml or [tool.dsguard], over the defaults."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from importlib import import_module
@@ -12,6 +14,20 @@ from dsguard.errors import UsageError
 from dsguard.model.options import Options, ShardOptions
 
 MAX_SETTINGS_BYTES = 4 << 20
+# Tried by name, since listing a folder of a million images would take seconds.
+OWN_NAMES = [
+    f"{stem}.{extension}"
+    for stem in ("dsguard", "Dsguard", "DsGuard", "DSguard", "DSGuard", "DSGUARD")
+    for extension in ("toml", "Toml", "TOML")
+]
+
+
+_PLAIN = {
+    "SPACE": "an ordinary space",
+    "QUOTATION": 'a straight quote (")',
+    **dict.fromkeys(["HYPHEN", "DASH", "MINUS"], "a hyphen (-)"),
+    "FULLWIDTH": "its ASCII form",
+}
 
 
 def _known(package: str) -> Callable[[Any], str]:
@@ -89,14 +105,14 @@ def _stored() -> dict[str, Any]:
     except FileNotFoundError:
         raise UsageError("the working folder has been deleted; change to one that exists") from None
     for folder in here, *here.parents:
-        for file in folder / "dsguard.toml", folder / "pyproject.toml":
+        for file in (folder / name for name in (*OWN_NAMES, "pyproject.toml")):
             if os.path.isfile(file) and (table := _table(file)) is not None:
                 return _read(table, (_SCAN | _SHARD) - UNSTORED, file)
     return {}
 
 
 def _table(file: Path) -> dict[str, Any] | None:
-    own = file.name == "dsguard.toml"
+    own, content = file.name in OWN_NAMES, ""
     try:
         if file.stat().st_size > MAX_SETTINGS_BYTES:
             raise ValueError("is larger than 4 MiB")
@@ -105,9 +121,10 @@ def _table(file: Path) -> dict[str, Any] | None:
             return None
         import tomllib
 
-        document = tomllib.loads(file.read_text("utf-8-sig"))
+        document = tomllib.loads(content := file.read_text("utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
-        raise UsageError(f"{file}: {error}. Settings must be TOML, saved as UTF-8.") from None
+        advice = _lookalike(content, error) or "Settings must be TOML, saved as UTF-8."
+        raise UsageError(f"{file}: {error}. {advice}") from None
     tools = document.get("tool")
     table = tools.get("dsguard") if isinstance(tools, dict) else None
     if own and (table is None or len(document) > 1):
@@ -115,3 +132,20 @@ def _table(file: Path) -> dict[str, Any] | None:
     if table is not None and not isinstance(table, dict):
         raise UsageError(f"{file}: the settings must be a table, such as [tool.dsguard]")
     return table
+
+
+def _lookalike(content: str, error: Exception) -> str | None:
+    """Name a character on the faulty line that came with text from a web page or a word processor."""
+    place = re.search(r"at line (\d+), column (\d+)", str(error))
+    line = content.split("\n")[int(place[1]) - 1] if place else content.rstrip("\n").rpartition("\n")[2]
+    column = int(place[2]) - 1 if place else 0
+    for character in line[column : column + 1] + line:
+        name = "" if character.isascii() else unicodedata.name(character, "")
+        if unicodedata.category(character) == "Cf":
+            step = "delete it"
+        elif plain := next((plain for word, plain in _PLAIN.items() if word in name), None):
+            step = f"type {plain} in its place"
+        else:
+            continue
+        return f"That line has the character U+{ord(character):04X} ({name.lower()}); {step}."
+    return None

@@ -68,6 +68,11 @@ def test_settings_apply_and_options_override_them(tmp_path, name, head):
     [
         ("exlude = []", "unknown setting exlude; did you mean exclude"),
         ("crop = ", "line 1|end of"),
+        ("seed = 1\ncrop =\xa08", "line 2.*no-break space.*ordinary space"),
+        ("for = \u201ctorch\u201d", "left double quotation mark.*straight quote"),
+        ('for = "torch\u201d', "right double quotation mark"),
+        ("batch\u2013size = 8", "en dash.*a hyphen"),
+        ("crop\u200b = 8", "zero width space.*delete it"),
         ("crop = -1", "crop = -1"),
         ('cluster = "tcp://127.0.0.1:1"', "cannot be a setting"),
         ("batch_size = 1\nbatch-size = 2", "given twice"),
@@ -77,6 +82,12 @@ def test_bad_settings_name_their_file(tmp_path, content, words):
     put(tmp_path / "dsguard.toml", content)
     with pytest.raises(UsageError, match=rf"dsguard\.toml: .*({words})"):
         scan_options({})
+
+
+@pytest.mark.parametrize("name", ["dsguard.TOML", "DSGuard.toml"])
+def test_the_case_of_the_name_does_not_matter(tmp_path, name):
+    put(tmp_path / name, "crop = 8")
+    assert scan_options({}).crop == 8
 
 
 def test_the_command_line_turns_a_setting_off(tmp_path, cli):
