@@ -135,6 +135,17 @@ def _each(scene: Scene, wrong: Mask, severity: Severity, cause: str, said: str) 
         )
 
 
+def without_echoes(findings: list[Finding]) -> list[Finding]:
+    """A word in place of a label is read as NaN, which is no second fault."""
+    words = {(finding.dataset, finding.record) for finding in findings if finding.cause == "not-a-number"}
+    return [
+        finding
+        for finding in findings
+        if not (words and (finding.cause, finding.array) == ("nan-inf", "label") and finding.records)
+        or any((finding.dataset, record) not in words for record in finding.records)
+    ]
+
+
 def _number(label: float) -> str:
     return f"{int(label):,}" if label % 1 == 0 and abs(label) < 1e18 else f"{label:.6g}"
 

@@ -8,6 +8,7 @@ from dsguard.model.dataset import Dataset
 from dsguard.model.finding import UNCHECKED, Finding
 from dsguard.model.options import Options
 from dsguard.model.report import Report
+from dsguard.rules.labels import without_echoes
 from dsguard.scanning import audit
 from dsguard.scanning.discover import Discovery, discover
 from dsguard.scanning.gather import gather
@@ -47,7 +48,7 @@ def conclude(datasets: list[Dataset], findings: list[Finding], options: Options)
     """Order the findings, and give each its file, its key and its fix."""
     by_path = {dataset.path: dataset for dataset in datasets}
     ranks = {path: rank for rank, path in enumerate(by_path)}
-    kept = [finding for finding in findings if finding.rule not in options.ignore]
+    kept = without_echoes([finding for finding in findings if finding.rule not in options.ignore])
     kept.sort(key=lambda f: (ranks.get(f.dataset or "", -1), -1 if f.record is None else f.record, f.rule))
     for index, finding in enumerate(kept):
         dataset = by_path.get(finding.dataset or "")

@@ -80,7 +80,8 @@ def test_misread_lines_matter_only_to_their_framework(folder, content, cause, fa
 
 def test_one_word_among_numbers_is_an_error(folder):
     (part,) = parts(folder, CLEAN.replace("d.jpg 1", "d.jpg cat"))
-    assert ("label-range", 3) in found(dsguard.scan(part.path), "error")
+    assert ("label-range", 3) in found(report := dsguard.scan(part.path), "error")
+    assert ("non-finite", 3) not in found(report)
     assert np.isnan(part.loose.labels[3])
 
 
