@@ -33,7 +33,7 @@ def folds_apart(read: Read) -> Read:
             alike[_project(dataset), numbers].append(dataset)
     folded = set()
     for splits in alike.values():
-        if len(splits) > 1 and _are_folds([read[dataset] for dataset in splits]):
+        if len(splits) > 1 and are_folds([[f[Fact.DIGEST] for _, f in read[d]] for d in splits]):
             folded.update(splits)
     apart: Read = {}
     for dataset, files in read.items():
@@ -58,12 +58,12 @@ def _project(dataset: Dataset) -> str:
     return os.path.dirname(folder) if is_split_name(os.path.basename(folder)) else folder
 
 
-def _are_folds(splits: list[list[tuple[Part, Facts]]]) -> bool:
+def are_folds(splits: Sequence[Sequence[Digests]]) -> bool:
     """Folds divide the same records anew under each number. Shards hold other records under each."""
-    rounds = [[facts for _, facts in files] for files in zip(*splits, strict=True)]
+    rounds = list(zip(*splits, strict=True))
     first = _distinct(rounds[0])
     # Rows of a few values are alike in any file.
-    if 2 * len(first) <= sum(facts.count for facts in rounds[0]):
+    if 2 * len(first) <= sum(map(len, rounds[0])):
         return False
     for later in map(_distinct, rounds[1:]):
         if not (_lies_in(later, first) and _lies_in(first, later)):
@@ -93,17 +93,17 @@ def _has_both_sides(datasets: list[Dataset]) -> bool:
 
 
 def _was_cut_into(whole: Dataset, others: list[Dataset]) -> bool:
-    records = _distinct([whole.facts])
+    records = _distinct([whole.facts[Fact.DIGEST]])
     pieces = [
         other
         for other in others
-        if other.records < whole.records and _lies_in(_distinct([other.facts]), records)
+        if other.records < whole.records and _lies_in(_distinct([other.facts[Fact.DIGEST]]), records)
     ]
-    return _has_both_sides(pieces) and _lies_in(records, _distinct([piece.facts for piece in pieces]))
+    return _has_both_sides(pieces) and _lies_in(records, _distinct([p.facts[Fact.DIGEST] for p in pieces]))
 
 
-def _distinct(pieces: Sequence[Facts]) -> Digests:
-    digests = np.concatenate([facts[Fact.DIGEST] for facts in pieces]).astype(np.uint64)
+def _distinct(pieces: Sequence[Digests]) -> Digests:
+    digests = np.concatenate(pieces).astype(np.uint64)
     return np.unique(digests[digests != 0])
 
 

@@ -48,6 +48,8 @@ class Job:
     shards: list[Shard]
     request: ShardOptions
     session: Session
+    # See `overlap`.
+    sample_ceiling: int = 0
 
     @classmethod
     def prepare(
@@ -140,6 +142,8 @@ class Job:
                 cached,
                 readers,
                 provers,
+                space.sample_path(shard.path),
+                self.sample_ceiling,
             )
 
         actions = [f"writing {self.shards[index].path}" for index in todo]

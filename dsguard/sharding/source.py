@@ -117,10 +117,7 @@ def select(found: Discovery, request: ShardOptions, session: Session) -> list[So
     splits, in_full = found.datasets, judged or request.stratify
     gather(found, "full" if in_full else "count", session, find_folds=in_full)
     if len(found.datasets) > len(splits):
-        raise RefusedError(
-            f"{splits[0].path}: the numbered files are folds of the same records, and joining them would put "
-            "every held-out record into training. Pass --separate, or shard one fold at a time."
-        )
+        raise folds_refusal(splits[0])
     read = [replace(f, dataset=dataset.path) for dataset in found.datasets for f in dataset.facts.findings]
     # Rot in earlier shards must not come out again under fresh checksums.
     for folder, (manifest, _) in found.manifests.items():
@@ -139,6 +136,13 @@ def select(found: Discovery, request: ShardOptions, session: Session) -> list[So
     if not any(len(source.kept) for source in sources):
         raise RefusedError(f"{found.datasets[0].path}: no record is left to write. `dsguard scan` says why.")
     return sources
+
+
+def folds_refusal(dataset: Dataset) -> RefusedError:
+    return RefusedError(
+        f"{dataset.path}: the files of each split are folds of the same records, and joining them would put "
+        "every held-out record into training. Pass --separate, or shard one fold at a time."
+    )
 
 
 def is_unreadable(finding: Finding) -> bool:

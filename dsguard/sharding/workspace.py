@@ -98,8 +98,13 @@ class Workspace(ABC):
         )
 
     def finish_shard(self, path: str, checksums: dict[str, str]) -> None:
-        entry = os.path.join(self.work, "done", f"{xxh3_64_hexdigest(os.fsencode(path))}.json")
-        self._store.write(entry, json.dumps({path: checksums}).encode())
+        self._store.write(self._entry(path, "json"), json.dumps({path: checksums}).encode())
+
+    def sample_path(self, path: str) -> str:
+        return self._entry(path, "sample")
+
+    def _entry(self, path: str, extension: str) -> str:
+        return os.path.join(self.work, "done", f"{xxh3_64_hexdigest(os.fsencode(path))}.{extension}")
 
     def publish(self, listings: dict[str, bytes], encoded_manifest: bytes) -> None:
         for name, content in [*listings.items(), (manifest.NAME, encoded_manifest)]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
+import numpy as np
+
 from dsguard import manifest, storage
 from dsguard.errors import UnfinishedError
 from dsguard.formats.base import Slot, Target
@@ -14,8 +16,10 @@ from dsguard.sharding.ahead import map_ahead, one_ahead
 from dsguard.sharding.cargo import Cargo
 from dsguard.sharding.feeds import Feed
 from dsguard.sharding.proof import Ledger, checksums_behind, prove
-from dsguard.sharding.rows import Rows
+from dsguard.sharding.rows import Rows, record_digests
 from dsguard.storage import disk, mapping
+
+SAMPLED = np.dtype([("record", "<i8"), ("digest", "<u8")])
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,9 @@ class ShardTask:
     # How many feeds are loaded at once, and how many spans are read back at once.
     readers: int
     provers: int
+    # Where the records with a hash up to the ceiling are noted, unless that is 0.
+    sample_path: str
+    sample_ceiling: int
 
 
 def write_shard(task: ShardTask) -> dict[str, str]:
@@ -60,9 +67,21 @@ def write_shard(task: ShardTask) -> dict[str, str]:
 
 def _write(task: ShardTask, path: str) -> Ledger:
     ledger = Ledger(task.shard.path, task.slot, task.source_records)
-    task.target.write(path, task.slot, map(ledger.enter, _arriving(task)))
+    arriving = _sampling(task, _arriving(task)) if task.sample_ceiling else _arriving(task)
+    task.target.write(path, task.slot, map(ledger.enter, arriving))
     ledger.close(sorted_by_key=task.target.sorted_by_key)
     return ledger
+
+
+def _sampling(task: ShardTask, arriving: Iterator[Rows]) -> Iterator[Rows]:
+    sample = bytearray()
+    for rows in arriving:
+        columns = task.target.unnumbered(rows.columns)
+        digests = rows.tags["digest"] if columns is None else record_digests(columns, len(rows))
+        chosen = digests <= np.uint64(task.sample_ceiling)
+        sample += np.rec.fromarrays([rows.tags["record"][chosen], digests[chosen]], SAMPLED).tobytes()
+        yield rows
+    storage.store(task.sample_path).write(task.sample_path, bytes(sample))
 
 
 def _arriving(task: ShardTask) -> Iterator[Rows]:

@@ -48,13 +48,20 @@ def _payloads(columns: Columns) -> Blobs:
     return payloads
 
 
-class Copies(_Shards):
+class _Unconverted(_Shards):
+    def unnumbered(self, columns: Columns) -> Columns:
+        payloads = _payloads(columns)
+        skipped = image_record.HEADER.itemsize * (payloads.sizes > image_record.HEADER.itemsize)
+        return {RECORD: Blobs(payloads.buffer, payloads.starts + skipped, payloads.sizes - skipped)}
+
+
+class Copies(_Unconverted):
     def write(self, path: str, slot: Slot, blocks: Iterator[Block]) -> None:
         _write(path, (_payloads(block.columns) for block in blocks))
 
 
 @dataclass
-class Faces(_Shards):
+class Faces(_Unconverted):
     face_property: bytes | None
     notes = (
         "InsightFace's identity ranges cannot stay true in shards, so these have no identity records; "
