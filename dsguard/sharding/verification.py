@@ -1,7 +1,6 @@
 """`verify`: shards against their manifest."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -22,12 +21,6 @@ from dsguard.scanning.session import Session
 from dsguard.sharding.comparison import Comparison
 from dsguard.sharding.coverage import LEFT_BEHIND
 from dsguard.sharding.names import real
-
-# The notes that tell of something which only the source has. A manifest keeps just their words.
-_LOSS = re.compile(
-    r"^(Left out|In the source|A conversion carries|Among the sources|The sources differ|InsightFace)"
-    r"|are null in the shards"
-)
 
 
 def run_verify(folder: str, against: Sequence[str], session: Session) -> Report:
@@ -66,7 +59,7 @@ def _lacking(expected: Manifest) -> Iterator[str]:
         yield f"{LEFT_BEHIND}: {text.plural(dropped, 'dropped record')}, listed in {manifest.NAME}."
     if damaged := list(dict.fromkeys(entry.file for entry in expected.dropped if entry.record is None)):
         yield f"{LEFT_BEHIND}: what could not be read of {text.some(damaged)}."
-    yield from (note for note in expected.notes if _LOSS.search(note))
+    yield from (note for note in expected.notes if not note.startswith(LEFT_BEHIND))
 
 
 def _no_manifest(folder: str) -> UsageError:

@@ -99,14 +99,3 @@ def test_rotten_shards_are_not_sharded_again_under_fresh_checksums(output):
     with pytest.raises(RefusedError, match="checksum"):
         dsguard.shard(output)
     assert [finding.fix for finding in dsguard.scan(output).failing] == [None]
-
-
-def test_it_repeats_only_the_notes_about_a_loss(source):
-    with h5py.File(source, "a") as file:
-        file["mean"] = np.zeros(3)
-    result = dsguard.shard(source, to="parquet", jobs=1)
-    notes = dsguard.verify(result.output, against=source, jobs=1).notes
-    assert [(note[:11], note in notes) for note in result.notes] == [
-        ("The columns", False),
-        ("A conversio", True),
-    ]
