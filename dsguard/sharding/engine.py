@@ -18,7 +18,7 @@ from dsguard.scanning.discover import Discovery
 from dsguard.scanning.gather import changed_files
 from dsguard.scanning.paths import normalise
 from dsguard.scanning.session import Session
-from dsguard.sharding import coverage, names, order, overlap, source, targets
+from dsguard.sharding import coverage, folds, names, order, source, targets
 from dsguard.sharding.job import Job
 from dsguard.sharding.result import ShardResult
 from dsguard.sharding.workspace import Workspace, workspace
@@ -61,7 +61,7 @@ def run_shard(paths: Sequence[str], request: ShardOptions, session: Session) -> 
         if space.is_taken():
             raise _taken(output)
         finished = _resume(space, space.begin(job_name), planned, session)
-        overlap.ask_for_samples(jobs)
+        folds.ask_for_samples(jobs)
         for shard in (shard for job in jobs if job.sample_ceiling for shard in job.shards):
             if shard.path in finished and not storage.exists(space.sample_path(shard.path)):
                 del finished[shard.path]
@@ -75,7 +75,7 @@ def run_shard(paths: Sequence[str], request: ShardOptions, session: Session) -> 
         ):
             space.forget()
             raise UnfinishedError(f"{paths[0]} changed while it was read. Run this again when it is at rest.")
-        overlap.require_distinct_files(jobs, space, allow_repeats="duplicate" in session.options.ignore)
+        folds.require_no_folds(jobs, space)
         written = _publish(planned, jobs, finished, space)
     return replace(result, status="written", manifest=written, resumed=resumed)
 

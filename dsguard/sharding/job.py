@@ -48,7 +48,7 @@ class Job:
     shards: list[Shard]
     request: ShardOptions
     session: Session
-    # See `overlap`.
+    # See `folds`.
     sample_ceiling: int = 0
 
     @classmethod
