@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from dsguard.model.columns import Blobs, Column, Indices, as_blobs, blocks, index_type, row_bytes
+from dsguard.model.columns import Blobs, Column, Indices, blocks, index_type, row_bytes
 
 Digests: TypeAlias = NDArray[np.uint64]
 
@@ -43,8 +43,7 @@ def digests(column: Column) -> Digests:
     lines = row_bytes(column)
     count, width = lines.shape
     if width > SHORT_ROW:
-        # Slices of one buffer are quicker to make than rows of an array.
-        return digests(as_blobs(lines))
+        return np.fromiter(map(xxh3_64_intdigest, lines), np.uint64, count)
     words = np.pad(lines, ((0, 0), (0, -width % 8))).view("<u8")
     return chain([np.full(count, width + 1, np.uint64), *words.T, np.zeros(count, np.uint64)])
 

@@ -20,7 +20,7 @@ from dsguard.scanning.session import Session
 from dsguard.scanning.spans import Work
 
 # Few files are cut into this many spans, so that several workers share them, unless spans get too short.
-WANTED_SPANS = 16
+WANTED_SPANS = 64
 FEWEST_FILES, MOST_FILES = 128, 2048
 SIZE_SAMPLES = 32
 STAMPS_PER_TASK = 16_384

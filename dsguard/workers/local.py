@@ -121,6 +121,9 @@ class LocalPool(Pool):
     def size(self) -> int:
         if self._jobs is not None:
             return self._jobs
+        # With so few CPUs, a quota could change too little to repay asking for it.
+        if hasattr(os, "sched_getaffinity") and (allowed := len(os.sched_getaffinity(0))) <= 2:
+            return allowed
         # Another worker can start while the first one finds out.
         self.warm_up((), workers=2)
         ((_, count),) = self.insist(_usable_cpus, lambda _: None, ["starting"])

@@ -1,10 +1,13 @@
 """LMDB databases. Their pages are read directly, so a cut-off file is a finding and never a bus error."""
 
 from dsguard.formats.base import Format
-from dsguard.formats.lmdb.layout import DATA_FILE, MAGIC, NAME, Layout, Picked
 from dsguard.model.columns import Indices
 from dsguard.model.parts import Part, Span
 from dsguard.model.records import PixelOrder
+
+NAME = "lmdb"
+DATA_FILE = "data.mdb"
+MAGIC = b"\xde\xc0\xef\xbe"
 
 
 class Lmdb(Format):
@@ -19,6 +22,8 @@ class Lmdb(Format):
         return any(head[at : at + 4] in (MAGIC, MAGIC[::-1]) for at in places)
 
     def pick(self, part: Part, records: Indices, offsets: Indices | None) -> Span | None:
+        from dsguard.formats.lmdb.layout import Layout, Picked
+
         layout: Layout = part.layout
         if offsets is None or not part.seekable:
             return None

@@ -8,9 +8,6 @@ from dsguard.model.columns import Indices
 from dsguard.model.finding import Finding
 from dsguard.model.records import Role
 
-NAME = "lmdb"
-DATA_FILE = "data.mdb"
-MAGIC = b"\xde\xc0\xef\xbe"
 # The stored columns of a record that is one entry.
 KEY, VALUE = "key", "value"
 

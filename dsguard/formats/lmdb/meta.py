@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dsguard.formats.base import NotThisFormatError
-from dsguard.formats.lmdb.layout import MAGIC, Geometry
+from dsguard.formats.lmdb import MAGIC
+from dsguard.formats.lmdb.layout import Geometry
 from dsguard.storage import File
 
 NO_PAGE = 2**64 - 1

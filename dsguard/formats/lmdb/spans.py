@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dsguard import text
-from dsguard.formats.lmdb import keys
+from dsguard.formats.lmdb import NAME, keys
 from dsguard.formats.lmdb.counts import Roll
-from dsguard.formats.lmdb.layout import NAME, Convention, Hole, Leaves
+from dsguard.formats.lmdb.layout import Convention, Hole, Leaves
 from dsguard.formats.lmdb.meta import Tree
 from dsguard.formats.lmdb.pages import NODE, Pages
 from dsguard.formats.lmdb.tree import LOST_BRANCH

@@ -4,9 +4,9 @@ import os
 from dataclasses import replace
 
 from dsguard import storage, text
-from dsguard.formats.lmdb import conventions, counts, keys, meta, salvage, spans, tree
+from dsguard.formats.lmdb import DATA_FILE, NAME, conventions, counts, keys, meta, salvage, spans, tree
 from dsguard.formats.lmdb.conventions import basicsr
-from dsguard.formats.lmdb.layout import DATA_FILE, NAME, Convention, Layout, Values
+from dsguard.formats.lmdb.layout import Convention, Layout, Values
 from dsguard.formats.lmdb.meta import Meta, Tree
 from dsguard.formats.lmdb.pages import LEAF, SUB_DATABASE, Pages
 from dsguard.formats.lmdb.spans import Shelf

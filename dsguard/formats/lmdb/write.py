@@ -11,10 +11,10 @@ from dsguard import text
 from dsguard.errors import RefusedError
 from dsguard.formats.base import Block, Schema, Slot, Target
 from dsguard.formats.labelled import ELSEWHERE, Labelled, labelled, reordered, uncast
-from dsguard.formats.lmdb import keys, metadata, store
+from dsguard.formats.lmdb import DATA_FILE, NAME, keys, metadata, store
 from dsguard.formats.lmdb.conventions import basicsr
 from dsguard.formats.lmdb.conventions.grouped import SCENE_TEXT
-from dsguard.formats.lmdb.layout import DATA_FILE, KEY, NAME, VALUE, Convention, Layout, Naming, Values
+from dsguard.formats.lmdb.layout import KEY, VALUE, Convention, Layout, Naming, Values
 from dsguard.model.columns import Blobs, Columns, Indices, as_blobs
 from dsguard.model.parts import Part, Span
 from dsguard.model.records import Batch, PixelOrder, Role

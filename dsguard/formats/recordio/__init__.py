@@ -1,9 +1,11 @@
 """MXNet's RecordIO: a .rec file of frames, perhaps with an .idx file of keys and offsets."""
 
 from dsguard.formats.base import Format
-from dsguard.formats.recordio.layout import MAGIC, NAME, Layout, Picked
 from dsguard.model.columns import Indices
 from dsguard.model.parts import Part, Span
+
+NAME = "recordio"
+MAGIC = b"\x0a\x23\xd7\xce"
 
 
 class RecordIO(Format):
@@ -15,6 +17,8 @@ class RecordIO(Format):
         return head.startswith(MAGIC)
 
     def pick(self, part: Part, records: Indices, offsets: Indices | None) -> Span | None:
+        from dsguard.formats.recordio.layout import Layout, Picked
+
         if offsets is None:
             return None
         layout: Layout = part.layout

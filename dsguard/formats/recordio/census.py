@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dsguard import text
-from dsguard.formats.recordio import frames, index
+from dsguard.formats.recordio import MAGIC, frames, index
 from dsguard.formats.recordio.frames import Data, Gap, Walk
-from dsguard.formats.recordio.layout import MAGIC, Entries, Stretch
+from dsguard.formats.recordio.layout import Entries, Stretch
 from dsguard.model.columns import MISSING, Indices, Mask
 from dsguard.model.finding import Finding, corrupt
 

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from dsguard import pulse
-from dsguard.formats.recordio.layout import MAGIC
+from dsguard.formats.recordio import MAGIC
 from dsguard.model.columns import Blobs, Bytes, Indices, as_blobs
 from dsguard.payloads import wire
 from dsguard.storage import File, is_url

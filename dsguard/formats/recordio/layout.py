@@ -8,10 +8,8 @@ import numpy as np
 
 from dsguard.model.columns import Array, Indices
 
-NAME = "recordio"
 # The one stored column: whole payloads.
 RECORD = "record"
-MAGIC = b"\x0a\x23\xd7\xce"
 
 
 class Labels(Enum):

@@ -7,9 +7,9 @@ import numpy as np
 
 from dsguard import sniff, storage
 from dsguard.formats.base import HEAD_BYTES, NotThisFormatError
-from dsguard.formats.recordio import frames, index, insightface
+from dsguard.formats.recordio import MAGIC, NAME, frames, index, insightface
 from dsguard.formats.recordio.frames import FileBytes
-from dsguard.formats.recordio.layout import MAGIC, NAME, Entries, Labels, Layout, Payloads, Stretch, Tally
+from dsguard.formats.recordio.layout import Entries, Labels, Layout, Payloads, Stretch, Tally
 from dsguard.model.columns import Array, Blobs
 from dsguard.model.finding import Finding
 from dsguard.model.options import Hints

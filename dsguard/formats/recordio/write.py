@@ -9,8 +9,8 @@ from dsguard import pulse
 from dsguard.errors import RefusedError
 from dsguard.formats.base import Block, Schema, Slot, Target
 from dsguard.formats.labelled import ELSEWHERE, Labelled, labelled, reordered, uncast
-from dsguard.formats.recordio import frames, index, insightface
-from dsguard.formats.recordio.layout import NAME, RECORD, Labels, Layout
+from dsguard.formats.recordio import NAME, frames, index, insightface
+from dsguard.formats.recordio.layout import RECORD, Labels, Layout
 from dsguard.model.columns import Blobs, Columns, as_blobs
 from dsguard.model.parts import Part, Span
 from dsguard.model.records import Batch, PixelOrder, Role
