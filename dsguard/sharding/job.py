@@ -30,6 +30,8 @@ from dsguard.sharding.writing import ShardTask, write_shard
 from dsguard.storage import disk
 
 MOST_THREADS = 4
+# Records that are compressed again, among new neighbours, may take this much more room.
+REPACKED = 1.1
 LANE_BYTES = 1 << 30
 MOST_LANES_EACH = 4
 # A file system that tells its disk about freed blocks waits for each answer.
@@ -105,7 +107,8 @@ class Job:
         """The disk space that these shards keep, and what more they take on the way."""
         payload = sum(self.nbytes[index] for index in todo)
         stored = sum(span.nbytes for part in self.dataset.parts for span in part.spans)
-        ratio = min(stored / max(sum(self.nbytes), 1), 1) if stored and self.cargo.schema is None else 1
+        is_packed_alike = stored and self.cargo.schema is None
+        ratio = min(REPACKED * stored / max(sum(self.nbytes), 1), 1) if is_packed_alike else 1
         kept = int(payload * ratio) * keeps_shards
         under_way = int(min(payload, max(self.nbytes) * self._route.budget.workers) * ratio)
         if self._route.way == "buckets":

@@ -96,7 +96,7 @@ def test_lossy_compression_is_not_applied_twice(path, options):
     assert "gzip in place of" in target.notes[0]
 
 
-@pytest.mark.parametrize("kinds", ["noise", "words", "blank words"])
+@pytest.mark.parametrize("kinds", ["noise", "words", "blank words", "noise words"])
 def test_gzip_chunks_are_about_as_small_as_the_sources(path, kinds):
     random = np.random.default_rng(0)
     rows = {
@@ -111,6 +111,15 @@ def test_gzip_chunks_are_about_as_small_as_the_sources(path, kinds):
     with h5py.File(path) as source, h5py.File(shard) as copy:
         assert np.array_equal(copy["data"], values)
         assert copy["data"].id.get_storage_size() < 1.02 * source["data"].id.get_storage_size()
+
+
+@pytest.mark.parametrize(("level", "most"), [(4, 1.1), (6, 1.01)])
+def test_only_a_low_gzip_level_trades_size_for_time(path, level, most):
+    walks = np.random.default_rng(0).integers(-3, 4, (4, 30_000)).cumsum(axis=1).astype("u1")
+    shard, _ = copied(save(path, {"data": walks}, chunks=(1, 30_000), compression=level), range(4))
+    with h5py.File(path) as source, h5py.File(shard) as copy:
+        assert np.array_equal(copy["data"], walks)
+        assert copy["data"].id.get_storage_size() < most * source["data"].id.get_storage_size()
 
 
 def test_the_order_of_threads_does_not_choose_the_compressor(path, monkeypatch):
