@@ -8,7 +8,7 @@ import numpy as np
 
 from dsguard import storage, text
 from dsguard.formats import compression
-from dsguard.model.columns import Indices
+from dsguard.model.columns import Blobs, Indices
 from dsguard.model.finding import Finding, corrupt, unchecked
 from dsguard.model.options import Hints
 from dsguard.model.parts import SPAN_BYTES, SPAN_RECORDS, Part, Span
@@ -104,18 +104,18 @@ class Picked:
     def span(self, part: Part, where: object) -> Span:
         return Span(part.format, part.path, where, int(self.reaches.sum()), len(self.starts))
 
-    def lots(self, file: File) -> Iterator[Iterator[tuple[Source, Stretch]]]:
-        """For each batch's worth of records, where to walk each one. Their bytes are fetched together."""
-        source = Source(file, None, small_reads=True)
-        # A long way to the next record may be mostly damage or stray members, so the walk reads for itself.
+    def lots(self, file: File) -> Iterator[tuple["Picked", Blobs]]:
+        """A batch's worth at a time, with the bytes from each record up to the next."""
+        # A long way to the next may be mostly damage or stray members, so then the walk reads for itself.
         sizes = self.reaches * (self.reaches <= SPAN_BYTES)
         for rows in wire.lots(np.where(sizes, sizes, BATCH_BYTES), BATCH_BYTES):
-            starts, reaches = self.starts[rows], self.reaches[rows]
-            windows = file.gather(starts, sizes[rows])
-            yield (
-                (source.resumed(start, window), Stretch(None, start, start + reach if reach else None))
-                for start, reach, window in zip(starts.tolist(), reaches.tolist(), windows, strict=True)
-            )
+            yield Picked(self.starts[rows], self.reaches[rows]), file.gather(self.starts[rows], sizes[rows])
+
+    def places(self, file: File, windows: Blobs) -> Iterator[tuple[Source, Stretch]]:
+        """What it takes to walk each record of a lot."""
+        source = Source(file, None, small_reads=True)
+        for start, reach, window in zip(self.starts.tolist(), self.reaches.tolist(), windows, strict=True):
+            yield source.resumed(start, window), Stretch(None, start, start + reach if reach else None)
 
 
 class Cut(NamedTuple):

@@ -29,8 +29,9 @@ class Run:
     seconds: float
     # The peak of anonymous memory, summed over all processes.
     memory: int
-    # The first process's part of all the processor time.
-    parent_share: float
+    # Processor seconds: of the first process, and of all.
+    parent: float
+    total: float
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Bench:
         rounds = [[self.run(each, reads) for each in commands] for _ in range(runs or self.runs)]
         own = [each[0] for each in rounds]
         seconds = f"{median(run.seconds for run in own):.2f} s"
-        load = f"{max(r.memory for r in own) / 1e6:,.0f} MB | {median(r.parent_share for r in own):.0%}"
+        load = f"{max(r.memory for r in own) / 1e6:,.0f} MB | {self.parent_shares(own)}"
         load = load if own[0].seconds > 10 * SAMPLE_SECONDS else " | "
         for index, peer in enumerate(peers, 1):
             ratio = median(each[index].seconds / each[0].seconds for each in rounds)
@@ -64,6 +65,15 @@ class Bench:
             goal = f"{peer.target:.2f}{'' if ratio >= peer.target else ', missed'}" if peer.target else ""
             print(f"| {work} | {seconds} | {theirs} | {ratio:.2f} | {goal} | {load} |", flush=True)
             work, seconds, load = "", "", " | "
+
+    def parent_shares(self, runs):
+        """With its start-up, and without: that is what a scan of one image takes it."""
+        (self.folder / "start.jpg").write_bytes(min(self.photos.iterdir()).read_bytes())
+        start = median(self.run("dsguard scan start.jpg --no-cache", True).parent for _ in range(5))
+        shares = (
+            median(max(run.parent - s, 0) / max(run.total - s, 0.01) for run in runs) for s in (0, start)
+        )
+        return "{:.1%}; {:.1%}".format(*shares)
 
     def inputs_of(self, command):
         for path in (self.folder / word for word in set(command.split()) & set(os.listdir(self.folder))):
@@ -96,7 +106,7 @@ class Bench:
         if process.wait():
             sys.exit(f"failed with exit code {process.returncode}: {command}")
         self.remove("out")
-        return Run(seconds, max(peaks), sum(times[:2]) / max(sum(times[:4]), 0.01))
+        return Run(seconds, max(peaks), sum(times[:2]), sum(times[:4]))
 
 
 def _watch(process, peaks, done):

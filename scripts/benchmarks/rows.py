@@ -7,6 +7,12 @@ from benchmarks.peers import CORES
 GB = 10**9
 ROW_64K, ROW_3K = (1, 128, 128), (3, 16, 16)
 ANY_SIZE = "--max-elems 1e12"
+MODERN = [
+    ("tar", "a.tar", inputs.write_tar, "`tarfile`", "tar"),
+    ("TFRecord", "a.tfrecord", inputs.write_tfrecord, "CRC", "tfrecord"),
+    ("Parquet", "a.parquet", inputs.write_parquet, "pyarrow", "parquet"),
+    ("zip", "a.zip", inputs.write_zip, "`zipfile`", "zip_archive"),
+]
 
 
 def script(title, name, path, target=None, then=""):
@@ -65,13 +71,7 @@ def jpeg(bench):
 def modern(bench):
     count = bench.scaled(20_000)
     inputs.image_folder(bench.folder / "photos", bench.photos, count)
-    formats = [
-        ("tar", "a.tar", inputs.write_tar, "`tarfile`", "tar"),
-        ("TFRecord", "a.tfrecord", inputs.write_tfrecord, "CRC", "tfrecord"),
-        ("Parquet", "a.parquet", inputs.write_parquet, "pyarrow", "parquet"),
-        ("zip", "a.zip", inputs.write_zip, "`zipfile`", "zip_archive"),
-    ]
-    for title, name, write, library, peer in formats:
+    for title, name, write, library, peer in MODERN:
         write(bench.folder / name, inputs.folder_records(bench.folder / "photos"))
         folder = Peer("the folder scan", scan("photos"), 1 / 1.2)
         decoding = script(f"{library} and OpenCV pool", peer, name, 3)
@@ -101,6 +101,12 @@ def tiny(bench):
     inputs.write_recordio(bench.folder / "a.rec", inputs.tiny_records(bench.photos, count))
     peer = script("read and decode pool", "recordio", "a.rec", 2)
     bench.compare(f"scan {count:,} 32x32 JPEGs in RecordIO", scan("a.rec"), peer)
+    bench.compare("shuffle them", shuffle("a.rec"), copying("a.rec", None))
+    for title, name, write, library, peer in MODERN[:2]:
+        write(bench.folder / name, inputs.tiny_records(bench.photos, count // 5))
+        decoding = script(f"{library} and OpenCV pool", peer, name)
+        bench.compare(f"scan {count // 5:,} of them in {title}", scan(name), decoding)
+        bench.compare("shuffle them", shuffle(name), copying(name, None))
     records = ((inputs.tile(bench.photos, seed).tobytes(), seed * 7919 % 10) for seed in range(count))
     inputs.write_lmdb(bench.folder / "a.lmdb", records, inputs.raw_datum)
     peer = script("read and parse pool", "raw_datums", "a.lmdb", 2)

@@ -113,13 +113,13 @@ def test_gzip_chunks_are_about_as_small_as_the_sources(path, kinds):
         assert copy["data"].id.get_storage_size() < 1.02 * source["data"].id.get_storage_size()
 
 
-@pytest.mark.parametrize(("level", "most"), [(4, 1.1), (6, 1.01)])
-def test_only_a_low_gzip_level_trades_size_for_time(path, level, most):
-    walks = np.random.default_rng(0).integers(-3, 4, (4, 30_000)).cumsum(axis=1).astype("u1")
+@pytest.mark.parametrize(("level", "least", "most"), [(4, 1.02, 1.1), (6, 0.9, 1.01)])
+def test_only_a_low_gzip_level_trades_size_for_time(path, level, least, most):
+    walks = np.random.default_rng(0).integers(-5, 6, (4, 30_000)).cumsum(axis=1).astype("u1")
     shard, _ = copied(save(path, {"data": walks}, chunks=(1, 30_000), compression=level), range(4))
     with h5py.File(path) as source, h5py.File(shard) as copy:
         assert np.array_equal(copy["data"], walks)
-        assert copy["data"].id.get_storage_size() < most * source["data"].id.get_storage_size()
+        assert least < copy["data"].id.get_storage_size() / source["data"].id.get_storage_size() < most
 
 
 def test_the_order_of_threads_does_not_choose_the_compressor(path, monkeypatch):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
@@ -141,11 +140,8 @@ def read(span: Span, quick: bool) -> Iterator[Batch]:
     with storage.open_file(span.file) as file:
         if where.picked is None:
             yield from _batches(file, where, quick=quick)
-            return
-        for places in where.picked.lots(file):
-            records = [found for place in places for found in islice(walk.records(*place, quick=quick), 1)]
-            if records:
-                yield walk.batch_of(records, quick=quick)
+        else:
+            yield from walk.picked_batches(file, where.picked, quick=quick)
 
 
 def _batches(file: File, where: Where, *, quick: bool) -> Iterator[Batch]:

@@ -9,14 +9,16 @@ from dsguard.formats.base import Block, Schema, Slot, Target
 from dsguard.formats.carried import Carried, carried, unique
 from dsguard.formats.tfrecord import FORMAT
 from dsguard.formats.tfrecord.features import ENCODED
-from dsguard.formats.tfrecord.frames import framed
+from dsguard.formats.tfrecord.frames import OVERHEAD, framed
 from dsguard.formats.tfrecord.walk import COLUMN
 from dsguard.model.columns import MISSING, Blobs, Column, Columns, as_blobs
 from dsguard.model.parts import Part, Span
 from dsguard.model.records import Batch
-from dsguard.payloads import example
+from dsguard.payloads import example, wire
 
 LABEL = "image/class/label"
+# So many bytes stay in the processor's cache until they are written.
+_FRAMED_AT_ONCE = 1 << 20
 
 
 def copier(parts: Sequence[Part]) -> Target:
@@ -34,17 +36,17 @@ class _Shards(Target):
     format = FORMAT.name
     suffix = ".tfrecord"
 
-    def _payloads(self, block: Block) -> Iterable[bytes | memoryview]:
+    def _payloads(self, block: Block) -> Blobs:
         payloads = block.columns[COLUMN]
         assert isinstance(payloads, Blobs)
         return payloads
 
     def write(self, path: str, slot: Slot, blocks: Iterator[Block]) -> None:
-        with open(path, "wb", buffering=1 << 20) as file:
-            for block in blocks:
-                for payload in self._payloads(block):
-                    file.writelines(framed(payload))
-                pulse.beat()
+        with open(path, "wb") as file:
+            for payloads in map(self._payloads, blocks):
+                for rows in wire.lots(payloads.sizes + OVERHEAD, _FRAMED_AT_ONCE):
+                    file.write(framed(payloads[rows]).buffer.data)
+                    pulse.beat()
 
 
 class _Conversion(_Shards):
@@ -62,7 +64,7 @@ class _Conversion(_Shards):
         held = (f"{name} ({_kind(value)})" for name, value in self._features.items())
         self.notes = (f"Each record is a tf.Example with {', '.join(held)}.",)
 
-    def _payloads(self, block: Block) -> Iterable[bytes | memoryview]:
+    def _payloads(self, block: Block) -> Blobs:
         columns = {
             name: _features(value, block.columns[value.name]) for name, value in self._features.items()
         }
@@ -70,8 +72,8 @@ class _Conversion(_Shards):
             encodings = sniff.encodings_of(as_blobs(block.columns[image.name])).tolist()
             names = (sniff.ENCODINGS[code or sniff.JPEG].lower().encode() for code in encodings)
             columns[self._format] = map(example.bytes_feature, names)
-        for features in zip(*columns.values(), strict=True):
-            yield example.serialise(dict(zip(columns, features, strict=True)) | self._fixed)
+        rows = (dict(zip(columns, features, strict=True)) for features in zip(*columns.values(), strict=True))
+        return Blobs.of(example.serialise(row | self._fixed) for row in rows)
 
     def recover(self, span: Span, batch: Batch) -> Columns:
         payloads = batch.stored[COLUMN]

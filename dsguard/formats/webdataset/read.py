@@ -203,8 +203,8 @@ def read(span: Span, quick: bool) -> Iterator[Batch]:
             yield from _batches(file, where, quick=quick)
             return
         labels = iter(where.chosen.label_list() if where.chosen else ())
-        for places in where.picked.lots(file):
-            walks = (Walk(*place, 0 if quick else None) for place in places)
+        for lot, windows in where.picked.lots(file):
+            walks = (Walk(*place, 0 if quick else None) for place in lot.places(file, windows))
             found = (_first_sample(walk, where, next(labels, None)) for walk in walks)
             yield from batches(filter(None, found), quick=quick, scattered=True)
 

@@ -106,6 +106,18 @@ def test_picked_records_are_those_of_one_pass_whatever_the_damage(read):
         assert_picks_as_read("tfrecord", read(variant), seeded)
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda data: gzip.compress(data)[:-20]])
+def test_short_records_read_together_give_what_they_give_one_by_one(read, monkeypatch, pack):
+    seeded = random.Random(1)
+    variants = [pack(WHOLE + damaged(WHOLE * 3, seeded)) for _ in range(60)]
+    monkeypatch.setattr(walk, "BATCH_BYTES", 3 * STEP - 5)
+    together = list(map(read, variants))
+    monkeypatch.setattr(walk, "_short_frames", lambda *_: None)
+    for fast, slow in zip(together, map(read, variants), strict=True):
+        assert (fast.records, fast.offsets, fast.findings) == (slow.records, slow.offsets, slow.findings)
+        assert len(fast.contents) == len(slow.contents)
+
+
 def test_many_large_files_are_not_walked_to_cut_them(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "ENOUGH_FILES", 2)
     payloads = [bytes([number]) * 1_000_000 for number in range(80)]
