@@ -70,9 +70,7 @@ class Bench:
         """With its start-up, and without: that is what a scan of one image takes it."""
         (self.folder / "start.jpg").write_bytes(min(self.photos.iterdir()).read_bytes())
         start = median(self.run("dsguard scan start.jpg --no-cache", True).parent for _ in range(5))
-        shares = (
-            median(max(run.parent - s, 0) / max(run.total - s, 0.01) for run in runs) for s in (0, start)
-        )
+        shares = (median(max(r.parent - s, 0) / max(r.total - s, 0.01) for r in runs) for s in (0, start))
         return "{:.1%}; {:.1%}".format(*shares)
 
     def inputs_of(self, command):
