@@ -8,6 +8,7 @@ from dsguard.model.columns import Array
 from dsguard.model.facts import MAGNITUDE
 from dsguard.model.finding import Finding
 from dsguard.rules.base import Rule, Symptom
+from dsguard.rules.census import Census
 from dsguard.rules.commands import Fault
 from dsguard.rules.scene import Scene, row_arrays
 from dsguard.text import plural
@@ -40,8 +41,9 @@ def _outliers(scene: Scene) -> Iterator[Finding]:
 
 def _top_of_bulk(magnitudes: Array) -> int | None:
     """The largest magnitude of the ordinary rows, if a few others lie far above it."""
-    levels, counts = np.unique(magnitudes[magnitudes > _ZEROS], return_counts=True)
-    below = np.cumsum(counts)
+    census = Census.of(magnitudes)
+    known = census.values > _ZEROS
+    levels, below = census.values[known], np.cumsum(census.counts[known])
     for index in range(len(levels) - 1):
         level, median = int(levels[index]), int(levels[np.searchsorted(below, below[-1] / 2)])
         is_bulk = below[index] >= max(below[-1] * 0.75, 3)
