@@ -35,6 +35,8 @@ PICKED_BYTES = 8 << 20
 APPENDED_BYTES = 512 << 10
 # A random read of this much costs little more than its bytes: on a disk, and in an object store.
 LARGE_LOCAL, LARGE_REMOTE = 48 << 10, 1 << 20
+# Beyond a few files, one has to give this much for each time that it is opened.
+FEW_FILES, WORTH_OPENING = 64, 512 << 10
 # Below this size a system call per record is slower than two passes, even from the page cache.
 SMALLEST_READ = 1024
 # A source may take this much of the page cache, since the shards pass through it quickly.
@@ -74,7 +76,13 @@ class Route:
         if not all(part.seekable for part in parts):
             return "buckets"
         remote = any(storage.is_url(part.path) for part in parts)
-        if self._typical >= (LARGE_REMOTE if remote else LARGE_LOCAL) or (self._is_in_order and not remote):
+        if self._is_in_order and not remote:
+            return "pick"
+        # Each block of a shuffle opens every file again.
+        from_each = max(self.budget.block_bytes / len(parts), self._typical)
+        if len(parts) > FEW_FILES and from_each < WORTH_OPENING:
+            return "buckets"
+        if self._typical >= (LARGE_REMOTE if remote else LARGE_LOCAL):
             return "pick"
         if (
             remote
