@@ -56,7 +56,7 @@ def test_a_class_name_is_judged_anew_once_the_others_are_numbers(tmp_path, settl
     for labels in ["", *["cat", "dog"] * 20], [0, 1, "dog", *[0, 1] * 20]:
         rows = (f"{number}.jpg,{label}\n" for number, label in enumerate(labels[:40]))
         report = dsguard.scan(put(tmp_path / "a.csv", "file,label\n" + "".join(rows)))
-    assert ("non-finite", 2) in found(report)
+    assert found(report) == [("label-range", 2)]
 
 
 def test_a_change_that_keeps_size_and_mtime_is_seen(tmp_path, settle):
