@@ -80,7 +80,7 @@ def flushing(top: str) -> Iterator[None]:
                     # A sync is a sign of life, so one without need would hide a writer that hangs.
                     if status.st_size > SPAN_BYTES and flushed.get(path) != status.st_mtime_ns:
                         flushed[path] = status.st_mtime_ns
-                        _flush(path)
+                        _flush([path])
 
     with ThreadPoolExecutor(FLUSHES_IN_FLIGHT) as threads:
         early = threads.submit(keep_up)
@@ -90,12 +90,15 @@ def flushing(top: str) -> Iterator[None]:
             done.set()
         # The kernel reports a failed write only once, so a failure of these counts too.
         early.result()
-        list(threads.map(_flush, _tree(top)))
+        # A task for each file would cost more than a small file's sync.
+        paths = list(_tree(top))
+        list(threads.map(_flush, (paths[first::FLUSHES_IN_FLIGHT] for first in range(FLUSHES_IN_FLIGHT))))
 
 
-def _flush(path: str) -> None:
-    sync(path)
-    evict(path)
+def _flush(paths: list[str]) -> None:
+    for path in paths:
+        sync(path)
+        evict(path)
 
 
 def _tree(top: str) -> Iterator[str]:
