@@ -19,9 +19,12 @@ SHORT_ROW = 64
 
 def mix(words: Digests) -> Digests:
     """SplitMix64's output function: a bijection in which every bit affects every other."""
-    words = (words ^ (words >> np.uint64(30))) * _FIRST
-    words = (words ^ (words >> np.uint64(27))) * _SECOND
-    return words ^ (words >> np.uint64(31))
+    words = words ^ (words >> np.uint64(30))
+    words *= _FIRST
+    words ^= words >> np.uint64(27)
+    words *= _SECOND
+    words ^= words >> np.uint64(31)
+    return words
 
 
 def unmix(words: Digests) -> Digests:
@@ -44,8 +47,12 @@ def digests(column: Column) -> Digests:
     count, width = lines.shape
     if width > SHORT_ROW:
         return np.fromiter(map(xxh3_64_intdigest, lines), np.uint64, count)
-    words = np.pad(lines, ((0, 0), (0, -width % 8))).view("<u8")
-    return chain([np.full(count, width + 1, np.uint64), *words.T, np.zeros(count, np.uint64)])
+    if width in (1, 2, 4):
+        words = lines.view(f"<u{width}").astype(np.uint64)
+    else:
+        words = (np.pad(lines, ((0, 0), (0, -width % 8))) if width % 8 else lines).view("<u8")
+    # All rows start from the same word, which is therefore mixed only once.
+    return chain([np.full(1, width + 1, np.uint64), *words.T, np.zeros(count, np.uint64)])
 
 
 def repeats(hashes: Digests) -> tuple[Indices, Indices]:
