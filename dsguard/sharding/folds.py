@@ -1,44 +1,68 @@
 """Whether files that were joined are folds of the same records, rather than shards of one dataset.
 
-Writing a shard hashes every record anyway. Those whose hash is under a ceiling form a sample in which a
-record comes with all its copies, so this takes no pass of its own.
+Reading the source in full hashes every record anyway, and so does writing a shard. Those whose hash is under
+a ceiling form a sample in which a record comes with all its copies, so this takes no pass of its own.
 """
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
 from dsguard import storage
 from dsguard.model.dataset import Dataset
 from dsguard.model.digests import Digests
-from dsguard.scanning.resplit import are_folds
+from dsguard.model.facts import Fact
+from dsguard.scanning.resplit import NEARLY_ALL, are_folds
 from dsguard.sharding.job import Job
 from dsguard.sharding.source import folds_refusal
 from dsguard.sharding.workspace import Workspace
 from dsguard.sharding.writing import SAMPLED
 
-SAMPLE, SAMPLE_PER_FILE = 1 << 15, 64
+SAMPLE, SAMPLE_PER_FILE, MOST_SAMPLED = 1 << 15, 64, 1 << 20
 # Training, validation and test files, and one more split that happens to have as many.
 _MOST_SPLITS = 4
 
 
 def ask_for_samples(jobs: Sequence[Job]) -> None:
-    suspects = [job for alike in _suspects(jobs) for job in alike]
-    wanted = max(SAMPLE, SAMPLE_PER_FILE * sum(len(job.dataset.parts) for job in suspects))
-    total = sum(len(job.plan.records) for job in suspects)
-    for job in suspects:
-        job.sample_ceiling = min(2**64 * wanted // total, 2**64 - 1)
+    for alike in _suspects(jobs):
+        for job in [] if _are_hashed(alike) else alike:
+            job.sample_ceiling = _ceiling(alike)
 
 
 def require_no_folds(jobs: Sequence[Job], space: Workspace) -> None:
     for alike in _suspects(jobs):
-        samples = {job.dataset: _sample(job, space) for job in alike}
+        samples = {
+            job.dataset: _as_written(job, space) if job.sample_ceiling else _as_read(job, _ceiling(alike))
+            for job in alike
+        }
         for splits in (some for size in (2, 3) for some in combinations(samples, size)):
-            if are_folds([samples[split] for split in splits]):
+            sampled = [samples[split] for split in splits]
+            if are_folds(sampled) and _would_leak(sampled):
                 raise folds_refusal(splits[0])
+
+
+def _would_leak(splits: list[list[Digests]]) -> bool:
+    """Beside copies of one training file, any small split makes each number's records nearly the same."""
+    joined = [np.unique(np.concatenate(files)) for files in splits]
+    return any(
+        np.isin(these, those, assume_unique=True).sum() > (1 - NEARLY_ALL) * len(these)
+        for these, those in permutations(joined, 2)
+    )
+
+
+def _ceiling(alike: list[Job]) -> int:
+    """Enough for every file, and within reason also for those of a split that is far smaller."""
+    counts = [job.dataset.records for job in alike]
+    total, per_split = sum(counts), SAMPLE_PER_FILE * len(alike[0].dataset.parts)
+    wanted = max(SAMPLE, per_split * len(alike), min(per_split * total // min(counts), MOST_SAMPLED))
+    return min((wanted << 64) // total, (1 << 64) - 1)
+
+
+def _are_hashed(alike: list[Job]) -> bool:
+    return all(job.dataset.facts.get(Fact.DIGEST) is not None for job in alike)
 
 
 def _suspects(jobs: Sequence[Job]) -> list[list[Job]]:
@@ -55,7 +79,13 @@ def _is_joined(dataset: Dataset) -> bool:
     return len(dataset.parts) > 1 and (len(dataset.sources) > 1 or "*" in os.path.basename(dataset.path))
 
 
-def _sample(job: Job, space: Workspace) -> list[Digests]:
+def _as_read(job: Job, ceiling: int) -> list[Digests]:
+    """The sampled hashes of each source file, with those of the records that are dropped."""
+    files = np.split(job.dataset.facts[Fact.DIGEST], job.dataset.bounds[1:-1])
+    return [digests[(digests != 0) & (digests <= np.uint64(ceiling))] for digests in files]
+
+
+def _as_written(job: Job, space: Workspace) -> list[Digests]:
     """The sampled hashes of each source file."""
     stored = b"".join(storage.read_bytes(space.sample_path(shard.path)) for shard in job.shards)
     sample = np.frombuffer(stored, SAMPLED)

@@ -7,6 +7,7 @@ import pytest
 
 import dsguard
 from dsguard.sharding import engine
+from dsguard.sharding import folds as folding
 from scripts.benchmarks.inputs import write_recordio
 
 ROWS = np.random.default_rng(0).random((600, 8))
@@ -40,7 +41,7 @@ def test_recordio_folds_that_number_their_records_anew_are_not_joined(tmp_path):
 
 
 def test_a_sample_is_enough_to_tell(tmp_path, monkeypatch):
-    monkeypatch.setattr("dsguard.sharding.folds.SAMPLE", 1)
+    monkeypatch.setattr(folding, "SAMPLE", 1)
     with pytest.raises(dsguard.RefusedError, match="folds"):
         dsguard.shard(saved(tmp_path, **folds(3)), shuffle=True, shards=2, jobs=1)
 
@@ -64,6 +65,33 @@ def test_a_resumed_run_refuses_too(tmp_path, monkeypatch, lose_samples):
 def test_plain_copies_are_joined(tmp_path):
     files = {"train_0": range(200), "train_1": range(200), "val_0": range(200, 250), "val_1": range(200, 250)}
     assert dsguard.shard(saved(tmp_path, **files), jobs=1).records == 500
+
+
+def test_a_copied_training_file_beside_shards_of_validation_is_joined(tmp_path):
+    files = {"train_0": range(550), "train_1": range(550), "val_0": range(550, 575), "val_1": range(575, 600)}
+    assert dsguard.shard(saved(tmp_path, **files), jobs=1).records == 1150
+
+
+@pytest.mark.parametrize("most", [1, folding.MOST_SAMPLED])
+def test_copies_are_joined_although_the_sample_may_miss_a_small_split(tmp_path, monkeypatch, most):
+    monkeypatch.setattr(folding, "SAMPLE", 1)
+    monkeypatch.setattr(folding, "MOST_SAMPLED", most)
+    for row in range(595, 600):
+        files = {"train_0": range(595), "train_1": range(595), "val_0": [row], "val_1": [row]}
+        assert dsguard.shard(saved(tmp_path / str(row), **files), jobs=1).records == 1192
+
+
+def test_folds_that_hold_out_a_single_record_are_not_joined(tmp_path, monkeypatch):
+    monkeypatch.setattr(folding, "SAMPLE", 1)
+    files = {"train_0": range(1, 600), "train_1": range(599), "val_0": [0], "val_1": [599]}
+    with pytest.raises(dsguard.RefusedError, match="folds"):
+        dsguard.shard(saved(tmp_path, **files), jobs=1)
+
+
+def test_dropping_duplicates_does_not_hide_folds(tmp_path):
+    folder = saved(tmp_path, **folds(3, "run{}__train", "run{}__val"))
+    with pytest.raises(dsguard.RefusedError, match="folds"):
+        dsguard.shard(folder, drop=["duplicate"], jobs=1)
 
 
 def test_shards_with_some_repeats_and_leaks_are_joined(tmp_path):
