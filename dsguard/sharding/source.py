@@ -176,15 +176,16 @@ def _cautions(findings: list[Finding], request: ShardOptions) -> list[str]:
 
 def _without(dataset: Dataset, unwanted: list[Finding], *, first: bool) -> Source:
     dropped: dict[int, Dropped] = {}
-    whole_files = []
+    whole_files: list[Dropped] = []
+    of_arrays: list[Dropped] = []
     unchecked = dataset.facts[Fact.STATE] == State.UNCHECKED
     for finding in unwanted:
         if finding.dataset != dataset.path and not (first and finding.dataset is None):
             continue
         if finding.record is None:
-            whole_files.append(
-                Dropped(finding.file or "", None, None, finding.rule, finding.message, dataset.split)
-            )
+            message = f"{finding.array}: {finding.message}" if finding.array else finding.message
+            entry = Dropped(finding.file or "", None, None, finding.rule, message, dataset.split)
+            (of_arrays if finding.array else whole_files).append(entry)
         for record in finding.records:
             if record < dataset.records and record not in dropped and not unchecked[record]:
                 file, key = dataset.name(record)
@@ -194,7 +195,7 @@ def _without(dataset: Dataset, unwanted: list[Finding], *, first: bool) -> Sourc
     # A bad record does not stand for a cut in the same file, which may have taken any number of others.
     named = {(entry.file, entry.rule) for entry in dropped.values()}
     unnamed = dict.fromkeys(entry for entry in whole_files if (entry.file, entry.rule) not in named)
-    listed = [*(dropped[record] for record in sorted(dropped)), *unnamed]
+    listed = [*(dropped[record] for record in sorted(dropped)), *unnamed, *dict.fromkeys(of_arrays)]
     return Source(dataset, np.arange(len(keep), dtype=index_type(len(keep)))[keep], listed)
 
 

@@ -324,6 +324,21 @@ def test_a_damaged_attribute_is_found_and_left_out(path, mark, shift, byte):
     )
 
 
+def test_each_lost_attribute_is_listed_beside_the_lost_rows(path):
+    with h5py.File(path, "w") as file:
+        data = file.create_dataset("data", data=numbers(8, 3), chunks=(2, 3), compression="gzip")
+        for owner in file, data, file.create_dataset("label", data=np.arange(8) % 2):
+            owner.attrs["unit"] = "metres"
+        chunk = data.id.get_chunk_info(1).byte_offset
+    for offset in chunk, path.read_bytes().index(b"GCOL"):
+        overwrite(path, offset, bytes(4))
+    dropped = dsguard.shard(path, drop_bad=True, jobs=1).dropped
+    assert [entry.record for entry in dropped] == [2, 3, None, None, None]
+    assert [entry.message.split(": ")[:2] for entry in dropped[2:]] == [
+        [owner, "has a damaged attribute unit"] for owner in ("/", "data", "label")
+    ]
+
+
 def test_a_length_that_became_zero_is_no_empty_value(path):
     with h5py.File(path, "w") as file:
         names = file.create_dataset("names", data=["ab", "", "cd"], dtype=h5py.string_dtype())

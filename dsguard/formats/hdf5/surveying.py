@@ -40,9 +40,7 @@ def _add_members(main: Opened, contents: Contents) -> None:
     for node in walk:
         if isinstance(node, Member) and not node.home.superblock.is_cut:
             for fault in damage_in_attributes(node.id):
-                contents.findings.append(
-                    Finding("container-corrupt", "error", fault, array=node.name or None)
-                )
+                contents.findings.append(Finding("container-corrupt", "error", fault, array=node.name or "/"))
         if isinstance(node, Broken):
             contents.findings.append(node.finding)
         elif isinstance(node, Member) and isinstance(node.id, h5d.DatasetID):
