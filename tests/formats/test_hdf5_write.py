@@ -313,3 +313,18 @@ def test_conversion_follows_caffe(path):
     lacking = Block(2, columns | {"meta/caption": Blobs.of([b"a", None])}, None)
     with pytest.raises(RefusedError, match="have no meta_caption"):
         target.write(f"{path}.2", Slot(0, 0, 2, 0), iter([lacking]))
+
+
+@pytest.mark.parametrize("in_compound", [False, True])
+def test_big_endian_lists_keep_their_bytes(path, tmp_path, in_compound):
+    lists = np.empty(5, h5py.vlen_dtype(np.dtype(">i4")))
+    lists[:] = [np.arange(1, size + 2, dtype=">i4") for size in range(5)]
+    values = np.zeros(5, [("list", lists.dtype), ("number", ">i4")]) if in_compound else lists
+    if in_compound:
+        values["list"] = lists
+    with h5py.File(path, "w") as file:
+        file["data"], file["rows"], file["constant"] = numbers(5, 4), values, values[:2]
+        file.attrs["lists"] = values
+    with h5py.File(dsguard.shard(path, output=tmp_path / "out").paths[0]) as file:
+        for copy in (file["rows"][...], file["constant"][...], file.attrs["lists"]):
+            assert (copy["list"] if in_compound else copy)[1].tobytes() == b"\0\0\0\1\0\0\0\2"

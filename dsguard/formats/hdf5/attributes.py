@@ -71,6 +71,7 @@ def attributes_of(id: Any) -> Iterator[Attribute]:
         if attribute.shape is not None:
             values = blank(type, attribute.shape)
             attribute.read(values, elements.memory_type(type))
+            elements.restore_byte_order(values)
         yield Attribute(name, elements.portable_type(type), values, attribute.shape)
 
 
@@ -84,6 +85,7 @@ def write_attribute(id: Any, attribute: Attribute) -> None:
 def read_whole(array: Any) -> Array:
     values = blank(array.get_type(), array.shape)
     array.read(h5s.ALL, h5s.ALL, values, elements.memory_type(array.get_type()))
+    elements.restore_byte_order(values)
     return values
 
 

@@ -135,6 +135,16 @@ def _spelled(dtype: DType) -> str:
     return f"{dtype} {dict(sorted(choices.items()))}" if choices else str(dtype)
 
 
+def restore_byte_order(values: Array) -> None:
+    """In place. h5py reads a big-endian list as it is stored, but calls it native, so a copy is swapped."""
+    for name in values.dtype.names or ():
+        restore_byte_order(values[name])
+    base = h5py.check_vlen_dtype(values.dtype)
+    if isinstance(base, np.dtype) and base.byteorder == ">":
+        for place, item in np.ndenumerate(values):
+            values[place] = item.view(base)
+
+
 def to_blobs(rows: Array, packing: Packing) -> Blobs:
     if packing is Packing.NESTED:
         return Blobs.of(packed(rows[row : row + 1]) for row in range(len(rows)))
