@@ -149,9 +149,9 @@ class Target(ABC):
         """From a batch of a written shard, the columns that `write` was given, byte for byte."""
         return batch.stored
 
-    def unnumbered(self, columns: Columns) -> Columns | None:
-        """The columns that `write` is given without each record's number, if they hold one."""
-        return None
+    def unnumbered(self, columns: Columns) -> Columns:
+        """The columns that `write` is given, without each record's number if they hold one."""
+        return columns
 
     def differences(self, path: str) -> list[str]:
         """How a shard differs from its source outside the records: attributes, other arrays, metadata."""

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 
@@ -68,8 +69,16 @@ def are_folds(splits: Sequence[Sequence[Digests]]) -> bool:
     for later in map(_distinct, rounds[1:]):
         if not (_lies_in(later, first) and _lies_in(first, later)):
             return False
-    # Otherwise the files are plain copies of each other.
-    return any(not _lies_in(_distinct([a]), _distinct([b])) for a, b in zip(*rounds[:2], strict=True))
+    are_copies = all(_lies_in(_distinct([a]), _distinct([b])) for a, b in zip(*rounds[:2], strict=True))
+    return not are_copies and _would_leak(splits)
+
+
+def _would_leak(splits: Sequence[Sequence[Digests]]) -> bool:
+    """Beside copies of one training file, any small split makes each number's records nearly the same."""
+    return any(
+        np.isin(these, those, assume_unique=True).sum() > (1 - NEARLY_ALL) * len(these)
+        for these, those in permutations(map(_distinct, splits), 2)
+    )
 
 
 def unname_wholes(datasets: list[Dataset]) -> None:

@@ -24,7 +24,7 @@ from dsguard.sharding.result import ShardResult
 from dsguard.sharding.workspace import Workspace, workspace
 from dsguard.version import __version__
 
-# These change how the work is done or shown, and never its result.
+# These change how the work is done or shown, and never which record goes where.
 INCIDENTAL = (
     "output", "buffer", "dry_run", "jobs", "cluster", "timeout", "progress", "no_cache", "quick", "fail_on",
     "expect_count", "drop_last",

@@ -1,13 +1,13 @@
 """Whether files that were joined are folds of the same records, rather than shards of one dataset.
 
-Reading the source in full hashes every record anyway, and so does writing a shard. Those whose hash is under
-a ceiling form a sample in which a record comes with all its copies, so this takes no pass of its own.
+The records are hashed when the source is read in full, or else on their way into a shard, so this takes no
+pass of its own. Those whose hash is under a ceiling form a sample that has every copy of its records.
 """
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations, permutations
+from itertools import combinations
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from dsguard import storage
 from dsguard.model.dataset import Dataset
 from dsguard.model.digests import Digests
 from dsguard.model.facts import Fact
-from dsguard.scanning.resplit import NEARLY_ALL, are_folds
+from dsguard.scanning.resplit import are_folds
 from dsguard.sharding.job import Job
 from dsguard.sharding.source import folds_refusal
 from dsguard.sharding.workspace import Workspace
@@ -39,18 +39,8 @@ def require_no_folds(jobs: Sequence[Job], space: Workspace) -> None:
             for job in alike
         }
         for splits in (some for size in (2, 3) for some in combinations(samples, size)):
-            sampled = [samples[split] for split in splits]
-            if are_folds(sampled) and _would_leak(sampled):
+            if are_folds([samples[split] for split in splits]):
                 raise folds_refusal(splits[0])
-
-
-def _would_leak(splits: list[list[Digests]]) -> bool:
-    """Beside copies of one training file, any small split makes each number's records nearly the same."""
-    joined = [np.unique(np.concatenate(files)) for files in splits]
-    return any(
-        np.isin(these, those, assume_unique=True).sum() > (1 - NEARLY_ALL) * len(these)
-        for these, those in permutations(joined, 2)
-    )
 
 
 def _ceiling(alike: list[Job]) -> int:

@@ -11,12 +11,13 @@ from dsguard import manifest, storage
 from dsguard.errors import UnfinishedError
 from dsguard.formats.base import Slot, Target
 from dsguard.manifest import Shard
+from dsguard.model.digests import digests, mix
 from dsguard.sharding import trace
 from dsguard.sharding.ahead import map_ahead, one_ahead
 from dsguard.sharding.cargo import Cargo
 from dsguard.sharding.feeds import Feed
 from dsguard.sharding.proof import Ledger, checksums_behind, prove
-from dsguard.sharding.rows import Rows, record_digests
+from dsguard.sharding.rows import Rows
 from dsguard.storage import disk, mapping
 
 SAMPLED = np.dtype([("record", "<i8"), ("digest", "<u8")])
@@ -76,10 +77,11 @@ def _write(task: ShardTask, path: str) -> Ledger:
 def _sampling(task: ShardTask, arriving: Iterator[Rows]) -> Iterator[Rows]:
     sample = bytearray()
     for rows in arriving:
-        columns = task.target.unnumbered(rows.columns)
-        digests = rows.tags["digest"] if columns is None else record_digests(columns, len(rows))
-        chosen = digests <= np.uint64(task.sample_ceiling)
-        sample += np.rec.fromarrays([rows.tags["record"][chosen], digests[chosen]], SAMPLED).tobytes()
+        # Unlike the hashes of the proof these leave out the names, which may hold the split: x_train, x_val.
+        columns = task.target.unnumbered(rows.columns).values()
+        hashes = sum((mix(digests(column)) for column in columns), np.zeros(len(rows), np.uint64))
+        chosen = hashes <= np.uint64(task.sample_ceiling)
+        sample += np.rec.fromarrays([rows.tags["record"][chosen], hashes[chosen]], SAMPLED).tobytes()
         yield rows
     storage.store(task.sample_path).write(task.sample_path, bytes(sample))
 

@@ -40,6 +40,13 @@ def test_recordio_folds_that_number_their_records_anew_are_not_joined(tmp_path):
         dsguard.shard(tmp_path, jobs=1)
 
 
+def test_folds_whose_arrays_are_named_after_the_split_are_not_joined(tmp_path):
+    for name, rows in folds(2).items():
+        np.savez(tmp_path / name, **{f"x_{name[:-2]}": ROWS[rows], f"y_{name[:-2]}": rows % 3})
+    with pytest.raises(dsguard.RefusedError, match="every held-out record into training"):
+        dsguard.shard(tmp_path, jobs=1)
+
+
 def test_a_sample_is_enough_to_tell(tmp_path, monkeypatch):
     monkeypatch.setattr(folding, "SAMPLE", 1)
     with pytest.raises(dsguard.RefusedError, match="folds"):
@@ -67,9 +74,10 @@ def test_plain_copies_are_joined(tmp_path):
     assert dsguard.shard(saved(tmp_path, **files), jobs=1).records == 500
 
 
-def test_a_copied_training_file_beside_shards_of_validation_is_joined(tmp_path):
+@pytest.mark.parametrize("drop_bad", [False, True])
+def test_a_copied_training_file_beside_shards_of_validation_is_joined(tmp_path, drop_bad):
     files = {"train_0": range(550), "train_1": range(550), "val_0": range(550, 575), "val_1": range(575, 600)}
-    assert dsguard.shard(saved(tmp_path, **files), jobs=1).records == 1150
+    assert dsguard.shard(saved(tmp_path, **files), drop_bad=drop_bad, jobs=1).records == 1150
 
 
 @pytest.mark.parametrize("most", [1, folding.MOST_SAMPLED])
