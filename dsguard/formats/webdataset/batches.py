@@ -59,9 +59,14 @@ def _batch(lot: list[Sample], loose: list[Finding], *, quick: bool) -> Batch:
 def _stored(rows: Sequence[tuple[Sequence[bytes], Sequence[bytes | memoryview]]]) -> Columns:
     values = Blobs.of(chain.from_iterable(values for _, values in rows))
     counts = np.array([len(values) for _, values in rows], np.int64)
+    return packed(Blobs.of(SEPARATOR.join(fields) for fields, _ in rows), counts, values)
+
+
+def packed(fields: Blobs, counts: Indices, values: Blobs) -> Columns:
+    """The reverse of `unpacked`, for values that lie end to end."""
     ends = np.concatenate([[0], np.cumsum(values.sizes)])[np.cumsum(counts)]
     return {
-        "fields": Blobs.of(SEPARATOR.join(fields) for fields, _ in rows),
+        "fields": fields,
         "sizes": Blobs.end_to_end(values.sizes.astype("<i8").view(np.uint8), 8 * counts),
         "data": Blobs.end_to_end(values.buffer, np.diff(ends, prepend=0)),
     }

@@ -15,6 +15,7 @@ from dsguard.model.options import Hints
 # Enough of a member to hold a .npy header.
 HEAD_KEPT = 1024
 FEWEST_MEMBERS = 16
+SMALL_SAMPLE = 32 << 10
 
 _CODE = (
     b"py pyc pyi ipynb c h cc cpp hpp cu java class go rs js ts sh so o a dll md rst html css toml cfg in m"
@@ -31,6 +32,8 @@ class Layout:
     regular: Form = frozenset()
     label: str | None = None
     only: tuple[str, ...] = ()
+    # Whether samples are so small that their headers take most of the time.
+    is_fine_grained: bool = False
 
 
 def head_of(walk: Iterable[Member | Gap]) -> list[Member | Gap]:
@@ -53,7 +56,8 @@ def layout_of(file: str, head: Sequence[Member | Gap], hints: Hints) -> Layout:
                 shapes[name.lower()].append(header.shape)
     regular = frozenset(name for name in shapes if meanings.has_usual_shape(decoded(name), shapes[name]))
     meanings.check_hints(file, {decoded(name) for sample in found for name in sample.form}, hints)
-    return Layout(usual, regular, hints.labels, hints.arrays)
+    is_fine_grained = sum(sample.size for sample in found) < SMALL_SAMPLE * len(found)
+    return Layout(usual, regular, hints.labels, hints.arrays, is_fine_grained)
 
 
 def has_recurring_fields(head: Sequence[Member | Gap]) -> bool:

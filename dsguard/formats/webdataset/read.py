@@ -12,7 +12,7 @@ from dsguard.formats import compression, meanings, sequential, tallies
 from dsguard.formats.base import HEAD_BYTES, NotThisFormatError
 from dsguard.formats.loose import Archived
 from dsguard.formats.sequential import Picked, Source, Stretch
-from dsguard.formats.webdataset import FORMAT, layout, payloads, tree
+from dsguard.formats.webdataset import FORMAT, layout, payloads, strides, tree
 from dsguard.formats.webdataset.audit import Audit
 from dsguard.formats.webdataset.batches import batches, by_field
 from dsguard.formats.webdataset.headers import BLOCK, MAGIC_AT, size_in
@@ -204,6 +204,11 @@ def read(span: Span, quick: bool) -> Iterator[Batch]:
             return
         labels = iter(where.chosen.label_list() if where.chosen else ())
         for lot, windows in where.picked.lots(file):
+            if where.layout.is_fine_grained and (
+                batch := strides.picked_batch(windows, lot.starts, where.layout.usual, quick=quick)
+            ):
+                yield batch
+                continue
             walks = (Walk(*place, 0 if quick else None) for place in lot.places(file, windows))
             found = (_first_sample(walk, where, next(labels, None)) for walk in walks)
             yield from batches(filter(None, found), quick=quick, scattered=True)
@@ -223,7 +228,10 @@ def _batches(file: File, where: Where, *, quick: bool) -> Iterator[Batch]:
     if where.chosen is not None:
         return batches(tree.samples(walk, where.chosen), quick=quick)
     audit = Audit(where.stated)
-    found = batches(samples(walk, where.layout.usual, audit.stray), quick=quick)
+    if where.layout.is_fine_grained and not where.stretch.codec:
+        found = strides.strided_batches(file, where.stretch, where.layout.usual, audit.stray, quick=quick)
+    else:
+        found = batches(samples(walk, where.layout.usual, audit.stray), quick=quick)
     return audit.over(found) if where.stretch.is_whole else found
 
 

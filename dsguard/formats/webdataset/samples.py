@@ -79,7 +79,7 @@ def samples(
             yield from _judge_gaps(before, gaps, found, usual)
             found.is_tied, gaps = True, []
         elif before is not None:
-            yield _judged(before, usual)
+            yield judged(before, usual)
         before = found
     yield from _judge_gaps(before, gaps, None, usual)
 
@@ -121,7 +121,7 @@ def _judge_gaps(
         if harmed:
             del findings[0]
     if before is not None:
-        yield _judged(before, usual)
+        yield judged(before, usual)
     for gap in gaps[len(gaps) - len(findings) :]:
         if gap.swallows:
             yield Sample(b"", gap.finding.offset or 0, findings=[gap.finding], lost=True, is_tied=True)
@@ -132,7 +132,7 @@ def _judge_gaps(
             yield gap.finding
 
 
-def _judged(sample: Sample, usual: Form) -> Sample:
+def judged(sample: Sample, usual: Form) -> Sample:
     if len(sample.fields) == len(usual) and usual == set(sample.fields):
         return sample
     form = sample.form

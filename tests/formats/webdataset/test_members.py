@@ -6,7 +6,7 @@ import pytest
 from dsguard import storage
 from dsguard.formats import sequential
 from dsguard.formats.sequential import Source, Stretch
-from dsguard.formats.webdataset import batches
+from dsguard.formats.webdataset import batches, strides
 from dsguard.formats.webdataset.members import Walk, decoded
 from tests.builders import put
 from tests.formats.readout import assert_picks_as_read, damaged, read_out
@@ -127,6 +127,7 @@ def test_spans_give_what_one_pass_gives(read, monkeypatch, tmp_path):
     whole = read(data)
     monkeypatch.setattr(sequential, "SPAN_BYTES", 4000)
     monkeypatch.setattr(batches, "BATCH_BYTES", 1000)
+    monkeypatch.setattr(strides, "BATCH_BYTES", 1000)
     pieces = read(data)
     assert len(pieces.parts[0].spans) > 8
     assert (pieces.records, pieces.parts[0].records) == (whole.records, len(whole.records))
