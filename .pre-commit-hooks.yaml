@@ -4,6 +4,7 @@
   entry: dsguard scan
   args: [data]
   language: python
+  language_version: python3.14
   # Datasets are seldom tracked by git, and a dataset is judged as a whole. The cache keeps this quick.
   pass_filenames: false
   always_run: true

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from dsguard.api import values
 from dsguard.api.keywords import PathLike, Paths, ScanKeywords, ShardKeywords, VerifyKeywords
@@ -15,14 +15,11 @@ if TYPE_CHECKING:
     from dsguard.sharding.result import ShardResult
     from dsguard.sharding.trace import Origin
 
-Parameters = ParamSpec("Parameters")
-Returned = TypeVar("Returned")
-
 
 class DatasetError(DsguardError):
     """A check found faults, or could not finish. `report` has all that it found."""
 
-    def __init__(self, report: "Report") -> None:
+    def __init__(self, report: Report) -> None:
         super().__init__(report)
         self.report = report
         self.exit_code = report.exit_code
@@ -39,7 +36,7 @@ class DatasetError(DsguardError):
         return f"DatasetError({': '.join(verdict(self.report))!r})"
 
 
-def scan(paths: Paths, **options: Unpack[ScanKeywords]) -> "Report":
+def scan(paths: Paths, **options: Unpack[ScanKeywords]) -> Report:
     """Check every dataset under a path, or under several. Faults in the data are reported, not raised.
 
     Options are named as on the command line, with `framework` for `--for`.
@@ -49,7 +46,7 @@ def scan(paths: Paths, **options: Unpack[ScanKeywords]) -> "Report":
     return scanning.scan(_strings(paths), scan_options(options))
 
 
-def check(paths: Paths, **options: Unpack[ScanKeywords]) -> "Report":
+def check(paths: Paths, **options: Unpack[ScanKeywords]) -> Report:
     """Scan, and raise DatasetError unless everything was checked and nothing reached `fail_on`."""
     report = scan(paths, **options)
     if not report.ok:
@@ -57,7 +54,7 @@ def check(paths: Paths, **options: Unpack[ScanKeywords]) -> "Report":
     return report
 
 
-def guard(
+def guard[**Parameters, Returned](
     argument: str, **options: Unpack[ScanKeywords]
 ) -> Callable[[Callable[Parameters, Returned]], Callable[Parameters, Returned]]:
     """Decorate a function so that its argument of this name is checked before each call."""
@@ -98,7 +95,7 @@ def guard(
     return decorate
 
 
-def shard(sources: Paths, **options: Unpack[ShardKeywords]) -> "ShardResult":
+def shard(sources: Paths, **options: Unpack[ShardKeywords]) -> ShardResult:
     """Rewrite datasets as shards, and prove that they hold the source's records before publishing them.
 
     Options are named as on the command line, with `output` for `-o`. Raises RefusedError where the data
@@ -109,7 +106,7 @@ def shard(sources: Paths, **options: Unpack[ShardKeywords]) -> "ShardResult":
     return sharding.shard(_strings(sources), *shard_options(options))
 
 
-def verify(folder: PathLike, against: Paths | None = None, **options: Unpack[VerifyKeywords]) -> "Report":
+def verify(folder: PathLike, against: Paths | None = None, **options: Unpack[VerifyKeywords]) -> Report:
     """Check shards against their manifest and, given their source, against each of its records."""
     from dsguard import sharding
 
@@ -120,7 +117,7 @@ def verify(folder: PathLike, against: Paths | None = None, **options: Unpack[Ver
     return sharding.verify(shards, sources, chosen)
 
 
-def trace(shard: PathLike, record: int | str) -> "Origin":
+def trace(shard: PathLike, record: int | str) -> Origin:
     """Where a shard's record came from. Its position counts from 0 within that shard."""
     from dsguard.sharding.trace import origin_of
 

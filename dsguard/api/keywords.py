@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, TypedDict
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Paths: TypeAlias = PathLike | Iterable[PathLike]
+type PathLike = str | os.PathLike[str]
+type Paths = PathLike | Iterable[PathLike]
 # 256, 2e9 or "2_000_000"
-Count: TypeAlias = int | float | str | None
+type Count = int | float | str | None
 # 1_000_000, "512MB" or "2GiB"
-Size: TypeAlias = int | float | str | None
+type Size = int | float | str | None
 
 
 class RunKeywords(TypedDict, total=False):

@@ -65,11 +65,11 @@ class Format:
         return f"{type(self).__module__}.{name}"
 
     @property
-    def reader(self) -> "Reader":
+    def reader(self) -> Reader:
         return cast(Reader, import_module(self.module("read")))
 
     @property
-    def writer(self) -> "Writer":
+    def writer(self) -> Writer:
         return cast(Writer, import_module(self.module("write")))
 
 

@@ -22,7 +22,7 @@ class _Keyed(Blobs):
 
     keys: Blobs | None = None
 
-    def __getitem__(self, rows: slice | Indices | Mask) -> "_Keyed":
+    def __getitem__(self, rows: slice | Indices | Mask) -> _Keyed:
         return _Keyed(self.buffer, self.starts[rows], self.sizes[rows], self.keys and self.keys[rows])
 
 

@@ -51,7 +51,7 @@ def are_images(values: Blobs) -> bool:
     """Whether at least half are images, leaving out what failed downloads put in an image's place."""
     values = values[values.sizes > 0][:HEAD_RECORDS]
     known = sniff.encodings_of(values) > 0
-    return bool(known.any()) and known.sum() >= sum(not sniff.is_placeholder(v) for v in values[~known])
+    return bool(known.any() and known.sum() >= sum(not sniff.is_placeholder(v) for v in values[~known]))
 
 
 def numbers(role: Role, values: Blobs, dtype: str, shapes: Indices | None) -> Field:
@@ -77,7 +77,7 @@ def listed_images(name: str, images: Blobs, counts: Indices) -> tuple[dict[str, 
     """A field for each position in the records' lists of images."""
     firsts = np.cumsum(counts) - counts
     fields = {}
-    for position in range(min(counts.max(initial=0), MAX_LISTED_IMAGES)):
+    for position in range(min(int(counts.max(initial=0)), MAX_LISTED_IMAGES)):
         column = only(images[np.minimum(firsts + position, len(images) - 1)], counts > position)
         fields[f"{name}[{position}]"] = Field(Role.IMAGE, column, optional=True)
     message = f"only the first {MAX_LISTED_IMAGES:,} images of {name} were checked"

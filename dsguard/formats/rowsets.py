@@ -9,7 +9,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from dsguard import text
 from dsguard.errors import UsageError
@@ -26,8 +25,6 @@ MAX_TENSORS = 32
 MAX_CLASSES = 1000
 
 WAY_OUT = "name the arrays that move together with --arrays"
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,9 @@ def infer(arrays: Sequence[Candidate], hints: Hints) -> tuple[list[RowSet], list
     return _doubted(sets, arrays), []
 
 
-def _by(arrays: Iterable[Candidate], key: Callable[[Candidate], Key]) -> dict[Key, list[Candidate]]:
+def _by[Key: Hashable](
+    arrays: Iterable[Candidate], key: Callable[[Candidate], Key]
+) -> dict[Key, list[Candidate]]:
     groups = defaultdict(list)
     for array in arrays:
         groups[key(array)].append(array)

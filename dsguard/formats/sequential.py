@@ -38,7 +38,7 @@ class Source:
         # Why a compressed file's content ended early, once that is known.
         self.fault: Finding | None = None
 
-    def resumed(self, offset: int, window: memoryview) -> "Source":
+    def resumed(self, offset: int, window: memoryview) -> Source:
         """Go to any place in an uncompressed file, given the bytes that have been read from there."""
         self._start, self._window = offset, window
         return self
@@ -97,14 +97,14 @@ class Picked:
     reaches: Indices
 
     @classmethod
-    def of(cls, records: Indices, offsets: Indices) -> "Picked":
+    def of(cls, records: Indices, offsets: Indices) -> Picked:
         starts = offsets[records]
         return cls(starts, offsets.take(records + 1, mode="clip") - starts)
 
     def span(self, part: Part, where: object) -> Span:
         return Span(part.format, part.path, where, int(self.reaches.sum()), len(self.starts))
 
-    def lots(self, file: File) -> Iterator[tuple["Picked", Blobs]]:
+    def lots(self, file: File) -> Iterator[tuple[Picked, Blobs]]:
         """A batch's worth at a time, with the bytes from each record up to the next."""
         # A long way to the next may be mostly damage or stray members, so then the walk reads for itself.
         sizes = self.reaches * (self.reaches <= SPAN_BYTES)

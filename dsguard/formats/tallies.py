@@ -51,7 +51,7 @@ def _counts(file: str, stamp: Stamp) -> dict[str, int]:
     try:
         pairs = _pairs(os.path.basename(file), json.loads(storage.read_bytes(file)))
         return {os.path.basename(name): int(count) for name, count in pairs}
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError:
         # These names are common, so a file of another shape is someone else's.
         return {}
 

@@ -105,7 +105,7 @@ class _Folder:
         return self.taken or any(child.holds_taken for child in self.children)
 
     @cached_property
-    def branches(self) -> list["_Folder"]:
+    def branches(self) -> list[_Folder]:
         """The folders in this one that someone put images in."""
         return [child for child in self.children if child.count and not filenames.is_hidden(child.name)]
 
@@ -116,7 +116,7 @@ class _Folder:
         return _are_splits(self) or bool(self.halves) or any(filenames.holds_images(b.name) for b in few)
 
     @cached_property
-    def halves(self) -> set["_Folder"]:
+    def halves(self) -> set[_Folder]:
         return _halves(self.branches)
 
     @cached_property
@@ -130,7 +130,7 @@ class _Folder:
         inner = self.branches
         return not self.own and (len(inner) > 1 or any(branch.looks_classed for branch in inner))
 
-    def walk(self) -> Iterator["_Folder"]:
+    def walk(self) -> Iterator[_Folder]:
         yield self
         for child in self.children:
             yield from child.walk()

@@ -21,7 +21,7 @@ class Shares:
     certain: bool = True
 
     @classmethod
-    def of(cls, counts: Indices, how: str) -> "Shares":
+    def of(cls, counts: Indices, how: str) -> Shares:
         return cls(counts.reshape(-1, 1), how)
 
     @property

@@ -102,7 +102,7 @@ def _weigh_damage(data: bytes, name: str, header: Header, damage: DamageError, m
         return _damaged(name, damage, DAMAGED if name == "JPEG" else UNDECODABLE)
     try:
         pillow, opencv = _try_both(data, name, header, max_pixels)
-    except (LimitError, MemoryError):
+    except LimitError, MemoryError:
         return _damaged(name, damage, DAMAGED)
     rule = UNDECODABLE if pillow.refusal or opencv.refusal else DAMAGED
     return _damaged(name, damage, rule, f"; {_outcome(pillow, opencv)}")

@@ -80,7 +80,7 @@ def decode_with_opencv(data: bytes | memoryview, flags: int) -> Array | None:
     return pixels
 
 
-def open_with_pillow(data: bytes | memoryview, max_pixels: int, *, tolerant: bool = False) -> "Image":
+def open_with_pillow(data: bytes | memoryview, max_pixels: int, *, tolerant: bool = False) -> Image:
     from PIL import AvifImagePlugin, Image, ImageFile
 
     AvifImagePlugin.DEFAULT_MAX_THREADS = 1
@@ -112,7 +112,7 @@ def try_pillow(data: bytes, max_pixels: int) -> Attempt:
             _load_frames(image)
     except DecompressionBombError as error:
         raise TooManyPixelsError from error
-    except (LimitError, MemoryError):
+    except LimitError, MemoryError:
         raise
     except Exception as error:  # Plugins raise nearly every built-in exception on bad input.
         reason = re.sub(r" <_io\.BytesIO.*", "", str(error)) or type(error).__name__
@@ -121,7 +121,7 @@ def try_pillow(data: bytes, max_pixels: int) -> Attempt:
     return Attempt(printed=printed.getvalue())
 
 
-def _load_frames(image: "Image") -> None:
+def _load_frames(image: Image) -> None:
     image.load()
     # The further pictures of a JPEG are checked by their own bytes.
     if image.format == "MPO":

@@ -63,7 +63,7 @@ def take(layout: str, data: bytes, at: int) -> tuple[Any, ...]:
     """Unpack fields that the format says are there."""
     try:
         return struct.unpack_from(layout, data, at)
-    except (struct.error, OverflowError):
+    except struct.error, OverflowError:
         raise CutError(len(data)) from None
 
 

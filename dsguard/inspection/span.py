@@ -12,7 +12,7 @@ from dsguard.model.finding import Finding, unchecked
 from dsguard.model.parts import Span
 
 # "count" only numbers and measures the records, for planning shards.
-Depth = Literal["count", "quick", "full"]
+type Depth = Literal["count", "quick", "full"]
 
 
 @dataclass(frozen=True)

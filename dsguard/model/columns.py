@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Bytes: TypeAlias = NDArray[np.uint8]
-Indices: TypeAlias = NDArray[np.int64]
-Mask: TypeAlias = NDArray[np.bool_]
+type Array = NDArray[Any]
+type Bytes = NDArray[np.uint8]
+type Indices = NDArray[np.int64]
+type Mask = NDArray[np.bool_]
 
 MISSING = -1
 # Up to this size, indexing every byte is quicker than slicing every value.
@@ -29,26 +29,26 @@ class Blobs:
     sizes: Indices
 
     @classmethod
-    def of(cls, values: Iterable[bytes | memoryview | None]) -> "Blobs":
+    def of(cls, values: Iterable[bytes | memoryview | None]) -> Blobs:
         listed = list(values)
         sizes = np.array([MISSING if value is None else len(value) for value in listed], np.int64)
         return cls.end_to_end(np.frombuffer(b"".join(filter(None, listed)), np.uint8), sizes)
 
     @classmethod
-    def of_text(cls, values: Iterable[str]) -> "Blobs":
+    def of_text(cls, values: Iterable[str]) -> Blobs:
         return cls.of(value.encode("utf-8", "surrogateescape") for value in values)
 
     @classmethod
-    def end_to_end(cls, buffer: Bytes, sizes: Indices) -> "Blobs":
+    def end_to_end(cls, buffer: Bytes, sizes: Indices) -> Blobs:
         taken = np.maximum(sizes, 0)
         return cls(buffer, np.cumsum(taken) - taken, sizes)
 
     @classmethod
-    def absent(cls, count: int) -> "Blobs":
+    def absent(cls, count: int) -> Blobs:
         return cls.end_to_end(np.empty(0, np.uint8), np.full(count, MISSING))
 
     @classmethod
-    def concatenate(cls, pieces: Sequence["Blobs"]) -> "Blobs":
+    def concatenate(cls, pieces: Sequence[Blobs]) -> Blobs:
         pieces = [piece.trimmed() for piece in pieces]
         bases = np.cumsum([0, *(len(piece.buffer) for piece in pieces[:-1])])
         return cls(
@@ -63,9 +63,9 @@ class Blobs:
     def __iter__(self) -> Iterator[memoryview]:
         """Views of the values; an absent one reads as empty."""
         ends = self.starts + np.maximum(self.sizes, 0)
-        return map(self.buffer.data.__getitem__, map(slice, self.starts.tolist(), ends.tolist()))
+        return map(self.buffer.data.__getitem__, map(slice, self.starts.tolist(), ends.tolist(), strict=True))
 
-    def __getitem__(self, rows: slice | Indices | Mask) -> "Blobs":
+    def __getitem__(self, rows: slice | Indices | Mask) -> Blobs:
         """Some of the values, still in the same buffer."""
         return Blobs(self.buffer, self.starts[rows], self.sizes[rows])
 
@@ -87,11 +87,11 @@ class Blobs:
     def nbytes(self) -> int:
         return int(np.maximum(self.sizes, 0).sum())
 
-    def trimmed(self) -> "Blobs":
+    def trimmed(self) -> Blobs:
         """The same values, in a buffer that is not mostly other things."""
         return self.copy() if 2 * self.nbytes < len(self.buffer) else self
 
-    def copy(self) -> "Blobs":
+    def copy(self) -> Blobs:
         """The same values, end to end in a writable buffer of their own."""
         packed = Blobs.end_to_end(self.buffer, self.sizes)
         if len(self) and 0 < (size := int(self.sizes.min())) == self.sizes.max() <= LONG_VALUE:
@@ -108,8 +108,8 @@ class Blobs:
 
 # An array has one row per record and no Python objects. It is compared by its bytes, so a
 # structured type with padding must travel as plain bytes (a void or uint8 view).
-Column: TypeAlias = Array | Blobs
-Columns: TypeAlias = dict[str, Column]
+type Column = Array | Blobs
+type Columns = dict[str, Column]
 
 
 def index_type(count: int) -> type[np.signedinteger[Any]]:

@@ -1,7 +1,6 @@
 """64-bit hashes of records, for finding repeats and for proving that a copy is exact."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from dsguard.model.columns import Blobs, Column, Indices, blocks, index_type, row_bytes
 
-Digests: TypeAlias = NDArray[np.uint64]
+type Digests = NDArray[np.uint64]
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)

@@ -60,7 +60,7 @@ class PackedKeys:
     data: bytes
 
     @classmethod
-    def of(cls, keys: Blobs) -> "PackedKeys":
+    def of(cls, keys: Blobs) -> PackedKeys:
         plain = keys.sizes.astype("<i4").tobytes() + keys.copy().buffer.tobytes()
         return cls(0, len(keys), isal_zlib.compress(plain, 1))
 
@@ -98,7 +98,7 @@ class Facts:
             return None
         return _unpacked(run).text(record - run.first) or None
 
-    def take(self, records: Indices) -> "Facts":
+    def take(self, records: Indices) -> Facts:
         """The columns and single-record findings of some distinct records, in a new order."""
         moved = np.full(self.count, -1)
         moved[records] = np.arange(len(records))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 # A latent finding harms only some frameworks. It is left out unless --for names one that fails on its cause.
-Severity = Literal["error", "warning", "note", "latent"]
+type Severity = Literal["error", "warning", "note", "latent"]
 
 UNCHECKED = "unchecked"
 
@@ -40,7 +40,7 @@ class Finding:
         """The records that this finding is about; none for a finding about a whole file."""
         return range(0) if self.record is None else range(self.record, self.record + (self.count or 1))
 
-    def shifted(self, by: int) -> "Finding":
+    def shifted(self, by: int) -> Finding:
         return self if self.record is None or not by else replace(self, record=self.record + by)
 
 

@@ -60,7 +60,7 @@ class Field:
     # A nullable field is in every form, so a null is no fault but a file without the column is.
     nullable: bool = False
 
-    def __getitem__(self, rows: slice | Indices | Mask) -> "Field":
+    def __getitem__(self, rows: slice | Indices | Mask) -> Field:
         return replace(
             self,
             column=self.column[rows],

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import msgpack
 import numpy as np
@@ -14,8 +14,8 @@ from dsguard.model.records import Content, Field, Role
 from dsguard.payloads import pickled, wire
 from dsguard.payloads.pickled import Call
 
-Serialiser: TypeAlias = Literal["pickle", "msgpack"]
-Path: TypeAlias = tuple[int | str, ...]
+type Serialiser = Literal["pickle", "msgpack"]
+type Path = tuple[int | str, ...]
 
 _LABEL_NAMES = {"label", "labels", "target", "class", "cls", "y", "class_id", "class_idx"}
 _INTEGER_TYPES = {f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -124,4 +125,4 @@ def _copy(source: Bytes, froms: Indices, target: Bytes, tos: Indices, sizes: Ind
 def lots(sizes: Indices, nbytes: int) -> Iterator[slice]:
     """Consecutive rows, in runs that hold `nbytes` and at most one value more."""
     firsts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // nbytes, prepend=-1)).tolist()
-    return map(slice, firsts, [*firsts[1:], None])
+    return starmap(slice, pairwise([*firsts, None]))

@@ -42,7 +42,7 @@ class Journal:
     def undo(self) -> tuple[list[Step], list[Left]]:
         return self._undo(self._runs(), "--undo")
 
-    def _undo(self, runs: list["_Run"], flag: str) -> tuple[list[Step], list[Left]]:
+    def _undo(self, runs: list[_Run], flag: str) -> tuple[list[Step], list[Left]]:
         undone: list[Step] = []
         left: list[Left] = []
         with _resumable(flag):
@@ -51,7 +51,7 @@ class Journal:
             _remove_if_empty(self.folder)
         return undone, left
 
-    def _runs(self) -> list["_Run"]:
+    def _runs(self) -> list[_Run]:
         names = os.listdir(self.folder) if os.path.isdir(self.folder) else []
         numbers = sorted((name for name in names if name.isascii() and name.isdigit()), key=int)
         folders = (os.path.join(self.folder, number) for number in numbers)

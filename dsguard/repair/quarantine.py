@@ -27,7 +27,7 @@ class Place:
     base: str
 
     @classmethod
-    def of(cls, path: str) -> "Place":
+    def of(cls, path: str) -> Place:
         folder, name = (path, "") if os.path.isdir(path) else os.path.split(path)
         if not os.path.isdir(folder or "."):
             raise UsageError(f"{path}: no such file or folder")

@@ -22,7 +22,7 @@ class Step:
     content: bytes = field(default=b"", repr=False, compare=False)
 
     @classmethod
-    def writing(cls, base: str, path: str, content: bytes, reason: str) -> "Step":
+    def writing(cls, base: str, path: str, content: bytes, reason: str) -> Step:
         return cls(path, reason, digest(os.path.join(base, path)), xxh3_128_hexdigest(content), content)
 
     @property

@@ -18,7 +18,7 @@ STYLES = {
 }  # fmt: skip
 
 # A line is a run of (text, style).
-Line = list[tuple[str, str]]
+type Line = list[tuple[str, str]]
 
 
 def as_text(report: Report, *, colour: bool = False) -> str:

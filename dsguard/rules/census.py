@@ -17,7 +17,7 @@ class Census:
     counts: Indices
 
     @classmethod
-    def of(cls, column: Array | None) -> "Census":
+    def of(cls, column: Array | None) -> Census:
         column = np.empty(0) if column is None else column
         counted = _of_classes(column) if len(column) > _MOST_CLASSES else None
         values, counts = counted or np.unique(column, return_counts=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dsguard.model.splits import split_in
 from dsguard.rules.scene import Scene
 
-Place = tuple[str, ...]
+type Place = tuple[str, ...]
 
 
 def counterparts(ours: list[Scene], theirs: list[Scene]) -> Iterator[tuple[list[Scene], list[Scene]]]:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from dsguard.model.report import Report
 
 
-def scan(paths: Sequence[str], options: Options) -> "Report":
+def scan(paths: Sequence[str], options: Options) -> Report:
     with Session(options) as session:
         session.pool.require_shared(paths)
         # Imported here, so that the first worker starts while NumPy loads.

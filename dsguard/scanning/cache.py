@@ -137,7 +137,7 @@ class Cache:
     def _tolerant(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, OverflowError, RuntimeError):
+        except OSError, OverflowError, RuntimeError:
             self.enabled = False
         except (sqlite3.Error, TypeError, UnicodeError) as error:
             self.enabled = False

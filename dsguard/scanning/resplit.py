@@ -20,7 +20,7 @@ from dsguard.scanning.siblings import number_in
 NEARLY_ALL = 0.9
 
 # Each dataset's parts with their facts, before those are joined.
-Read = dict[Dataset, list[tuple[Part, Facts]]]
+type Read = dict[Dataset, list[tuple[Part, Facts]]]
 
 
 def folds_apart(read: Read) -> Read:

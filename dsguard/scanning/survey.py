@@ -19,7 +19,7 @@ MOST_PER_TASK = 256
 # So many large files keep the workers busy with a file each.
 ENOUGH_FILES = 128
 
-Stamps = dict[str, Stamp | None]
+type Stamps = dict[str, Stamp | None]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from dsguard.sharding.result import ShardResult
 
 
-def shard(sources: Sequence[str], options: Options, request: ShardOptions) -> "ShardResult":
+def shard(sources: Sequence[str], options: Options, request: ShardOptions) -> ShardResult:
     with Session(options) as session:
         session.pool.require_shared(sources, None if request.dry_run else request.output)
         from dsguard.sharding.engine import run_shard
@@ -23,7 +23,7 @@ def shard(sources: Sequence[str], options: Options, request: ShardOptions) -> "S
         return run_shard(sources, request, session)
 
 
-def verify(folder: str, against: Sequence[str], options: Options) -> "Report":
+def verify(folder: str, against: Sequence[str], options: Options) -> Report:
     # No setting may hide a finding here, and nothing is taken on trust from the cache.
     with Session(replace(options, no_cache=True, ignore=(), quick=False, fail_on="error")) as session:
         session.pool.require_shared([folder, *against])

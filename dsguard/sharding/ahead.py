@@ -4,13 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+def one_ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     with ThreadPoolExecutor(1) as thread:
         upcoming = thread.submit(next, items, None)
         while (item := upcoming.result()) is not None:
@@ -18,7 +14,9 @@ def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
             yield item
 
 
-def map_ahead(work: Callable[[Item], list[Result]], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def map_ahead[Item, Result](
+    work: Callable[[Item], list[Result]], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
     """The results of each item in turn."""
     with ThreadPoolExecutor(threads) as pool:
         coming = (pool.submit(work, item) for item in items)

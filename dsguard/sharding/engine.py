@@ -123,7 +123,7 @@ def _already_written(
 ) -> ShardResult:
     try:
         existing = manifest.load(space.output)
-    except (MissingFileError, RefusedError):
+    except MissingFileError, RefusedError:
         raise _taken(space.output) from None
     if existing.options != options:
         raise _taken(space.output, " with shards that were made with other options")

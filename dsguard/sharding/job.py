@@ -56,7 +56,7 @@ class Job:
     @classmethod
     def prepare(
         cls, source: Source, into: Format, base: str, folder: str, request: ShardOptions, session: Session
-    ) -> "Job":
+    ) -> Job:
         target, cargo = targets.prepare(source, into, request, session)
         sizes = _written_sizes(source, cargo)
         labels = class_labels(source) if request.stratify else None

@@ -50,7 +50,7 @@ class Budget:
     block_bytes: int
 
     @classmethod
-    def of(cls, buffer: int, jobs: int, *, one_machine: bool) -> "Budget":
+    def of(cls, buffer: int, jobs: int, *, one_machine: bool) -> Budget:
         if not one_machine:
             return cls(jobs, buffer // COPIES)
         workers = min(max(buffer // LEAST_SHARE, 1), jobs)

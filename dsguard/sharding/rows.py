@@ -24,10 +24,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.tags)
 
-    def __getitem__(self, rows: slice | Indices | Mask) -> "Rows":
+    def __getitem__(self, rows: slice | Indices | Mask) -> Rows:
         return Rows(self.tags[rows], self.keys[rows], {name: c[rows] for name, c in self.columns.items()})
 
-    def trimmed(self) -> "Rows":
+    def trimmed(self) -> Rows:
         """The same rows, without holding on to the whole batch that they came from."""
         columns = {name: c.trimmed() if isinstance(c, Blobs) else c for name, c in self.columns.items()}
         return Rows(self.tags, self.keys.trimmed(), columns)

@@ -156,7 +156,7 @@ class _OnDisk(Workspace):
                 # A run that was just finishing may have removed the file that we opened.
                 if not os.path.samestat(os.fstat(self._descriptor), os.stat(path)):
                     raise BlockingIOError
-            except (BlockingIOError, FileNotFoundError):
+            except BlockingIOError, FileNotFoundError:
                 self._unlock()
                 raise self._busy() from None
 
@@ -198,7 +198,7 @@ class _InBucket(Workspace):
     def _claimed(self) -> list[str]:
         try:
             return [str(prefix) for prefix in json.loads(storage.read_bytes(self._claim)) if prefix]
-        except (MissingFileError, ValueError):
+        except MissingFileError, ValueError:
             return []
 
     def _lock(self) -> None:

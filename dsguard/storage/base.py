@@ -12,7 +12,7 @@ import numpy as np
 from dsguard.errors import DsguardError, MissingFileError, StorageError
 from dsguard.model.columns import Blobs, Bytes, Indices
 
-Kind = Literal["file", "folder", "special"]
+type Kind = Literal["file", "folder", "special"]
 
 
 class Stamp(NamedTuple):
@@ -123,7 +123,7 @@ class Store(ABC):
     def open(self, path: str) -> File: ...
 
     @abstractmethod
-    def read_files(self, paths: Sequence[str], head: int | None = None) -> Iterator["Loaded"]:
+    def read_files(self, paths: Sequence[str], head: int | None = None) -> Iterator[Loaded]:
         """Whole files in order, or the first `head` bytes of each, in lots of about SPAN_BYTES."""
 
     @abstractmethod

@@ -215,7 +215,7 @@ class _Lot:
 def _stamp(path: str) -> Stamp | None:
     try:
         status = os.stat(path)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     changed = status.st_ctime_ns
     # Timestamps advance with the kernel's tick, or by up to two seconds on older file systems.

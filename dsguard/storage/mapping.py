@@ -37,7 +37,7 @@ def mapped(descriptor: int, offset: int, size: int) -> Bytes | None:
     lead = offset % mmap.ALLOCATIONGRANULARITY
     try:
         pages = mmap.mmap(descriptor, lead + size, access=mmap.ACCESS_COPY, offset=offset - lead)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     # What is not yet cached then comes in large requests.
     _advise(pages, MADV_HUGEPAGE)

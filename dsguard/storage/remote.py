@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 
 import fsspec
 import numpy as np
@@ -29,9 +29,6 @@ LIST_FROM = 16
 VERSION_KEYS = ("ETag", "etag", "VersionId", "generation")
 NEVER = 2**63 - 1
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 @cache
 def _threads(process: int) -> ThreadPoolExecutor:
@@ -39,7 +36,7 @@ def _threads(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(REQUESTS_IN_FLIGHT)
 
 
-def _concurrently(request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def _concurrently[Item, Result](request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     return list(_threads(os.getpid()).map(request, items))
 
 

@@ -3,12 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 from dsguard.errors import UnfinishedError
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 ATTEMPTS = 3
 
@@ -34,7 +31,7 @@ class Pool(ABC):
         """How many tasks can run at once."""
 
     @abstractmethod
-    def map(
+    def map[Task, Result](
         self,
         function: Callable[[Task], Result],
         tasks: Iterable[Task],
@@ -56,7 +53,7 @@ class Pool(ABC):
     def require_shared(self, sources: Sequence[str], output: str | None = None) -> None:  # noqa: B027
         """Refuse local paths that a worker cannot see: it would call files missing, or keep its shards."""
 
-    def insist(
+    def insist[Task, Result](
         self,
         function: Callable[[Task], Result],
         make: Callable[[int], Task],

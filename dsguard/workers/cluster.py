@@ -17,7 +17,7 @@ from typing import Any
 
 from dsguard.errors import DsguardError, UnfinishedError, UsageError, missing_extra
 from dsguard.fingerprint import fingerprint
-from dsguard.workers.base import Lost, Pool, Result, Task
+from dsguard.workers.base import Lost, Pool
 from dsguard.workers.local import LocalPool
 
 try:
@@ -97,7 +97,7 @@ class ClusterPool(Pool):
         with self._failing():
             return self._jobs or max(sum(self._client.nthreads().values()), 1)
 
-    def map(
+    def map[Task, Result](
         self,
         function: Callable[[Task], Result],
         tasks: Iterable[Task],
@@ -127,7 +127,7 @@ class ClusterPool(Pool):
             for future in running:
                 future.release()
 
-    def _some_of(self, finished: "SimpleQueue[Any]") -> list[Any]:
+    def _some_of(self, finished: SimpleQueue[Any]) -> list[Any]:
         while True:
             try:
                 return [

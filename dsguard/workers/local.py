@@ -24,7 +24,7 @@ from typing import Any
 from dsguard import pulse
 from dsguard.errors import DsguardError
 from dsguard.workers import channel
-from dsguard.workers.base import Lost, Pool, Result, Task
+from dsguard.workers.base import Lost, Pool
 
 POLL_SECONDS = 0.5
 CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL}
@@ -69,7 +69,7 @@ class _Worker:
         self._beats = 0
         self._silence = 0.0
 
-    def give(self, position: int, function: Callable[[Task], Result], task: Task) -> None:
+    def give[Task, Result](self, position: int, function: Callable[[Task], Result], task: Task) -> None:
         self.task, self._silence = position, 0.0
         self._pulse[pulse.RECORD] = pulse.NO_RECORD
         # If it has died, the next read says so.
@@ -134,7 +134,7 @@ class LocalPool(Pool):
         while len(self._idle) + len(self._busy) < min(workers, self._jobs or workers):
             self._idle.insert(0, _Worker(self._folder, self._modules))
 
-    def map(
+    def map[Task, Result](
         self,
         function: Callable[[Task], Result],
         tasks: Iterable[Task],
@@ -159,7 +159,7 @@ class LocalPool(Pool):
             while self._busy:
                 self._busy.pop().stop()
 
-    def _start_for(self, tasks: Iterator[Task], most: int | None) -> tuple[Iterator[Task], int]:
+    def _start_for[Task](self, tasks: Iterator[Task], most: int | None) -> tuple[Iterator[Task], int]:
         """Start the workers that these tasks need. Return the same tasks, and how many may run at once."""
         first = list(islice(tasks, 2))
         # A single task need not wait for the count of CPUs.

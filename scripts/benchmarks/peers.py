@@ -8,7 +8,7 @@ import os
 import struct
 import sys
 from functools import partial
-from multiprocessing import Pool
+from multiprocessing import get_context
 
 CORES = len(os.sched_getaffinity(0))
 SLICE_BYTES = 32 << 20
@@ -16,7 +16,8 @@ BUFFER_BYTES = 1 << 30
 
 
 def on_every_core(work, path):
-    with Pool(CORES) as pool:
+    # The quickest way to start, though not the default.
+    with get_context("fork").Pool(CORES) as pool:
         pool.map(partial(work, path), range(CORES))
 
 

@@ -15,10 +15,10 @@ def environments(usage):
     return Path(sys.argv[1]).resolve()
 
 
-def pip_environment(folder, *requirements):
+def pip_environment(folder, *requirements, base=sys.executable):
     python = folder / "bin" / "python"
     if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([base, "-m", "venv", folder], check=True)
     subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
     return python
 

@@ -36,7 +36,10 @@ def read_shards(python, scratch):
 
 
 if __name__ == "__main__":
-    python = harness.pip_environment(harness.environments(__doc__) / "mxnet", "mxnet==1.9.1", "numpy==1.23.5")
+    # MXNet is retired, and the last NumPy that suits it has no build for a later Python.
+    python = harness.pip_environment(
+        harness.environments(__doc__) / "mxnet", "mxnet==1.9.1", "numpy==1.23.5", base="python3.11"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         harness.keep(cases.OBSERVED / "mxnet.jsonl", observe(python, Path(scratch)))
         checks = dict(read_shards(python, Path(scratch)))

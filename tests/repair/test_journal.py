@@ -50,7 +50,7 @@ def fails(monkeypatch, nth, failure, action):
         patch.setattr(builtins, "open", failing(open))
         try:
             action()
-        except (UnfinishedError, Killed):
+        except UnfinishedError, Killed:
             return True
     return next(calls) > nth
 

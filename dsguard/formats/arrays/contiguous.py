@@ -90,6 +90,6 @@ class Contiguous(Source):
             out[column : column + count] = lines[:, rows - first]
         return np.ascontiguousarray(out.reshape(*self.shape[:0:-1], len(rows)).T)
 
-    def flattened(self) -> tuple["Contiguous", Shape]:
+    def flattened(self) -> tuple[Contiguous, Shape]:
         shape = (min(prod(self.shape), max(self.room, 0) // self.itemsize),)
         return replace(self, shape=shape, fortran=False), shape

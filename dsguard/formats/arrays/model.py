@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from dsguard.model.columns import Array, Column, Indices, Mask
 from dsguard.model.finding import UNCHECKED, Finding, Severity
 from dsguard.model.records import Role
 
-Shape: TypeAlias = tuple[int, ...]
-DType: TypeAlias = np.dtype[Any]
+type Shape = tuple[int, ...]
+type DType = np.dtype[Any]
 
 UNWRITTEN = "rows-unwritten"
 
@@ -65,11 +65,11 @@ class Gap:
     stops: Indices
 
     @classmethod
-    def run(cls, fault: Fault, start: int, stop: int) -> "Gap":
+    def run(cls, fault: Fault, start: int, stop: int) -> Gap:
         return cls.of(fault, np.array([start]), np.array([stop]))
 
     @classmethod
-    def of(cls, fault: Fault, starts: Indices, stops: Indices) -> "Gap":
+    def of(cls, fault: Fault, starts: Indices, stops: Indices) -> Gap:
         """From runs in any order, which may be empty or overlap."""
         order = np.flatnonzero(starts < stops)
         order = order[np.argsort(starts[order])]
@@ -79,12 +79,12 @@ class Gap:
         return cls(fault, starts[opens], stops[np.roll(opens, -1)])
 
     @classmethod
-    def union(cls, gaps: "Sequence[Gap]") -> "Gap":
+    def union(cls, gaps: Sequence[Gap]) -> Gap:
         starts, stops = np.concatenate([[gap.starts, gap.stops] for gap in gaps], axis=1)
         return cls.of(gaps[0].fault, starts, stops)
 
     @classmethod
-    def outside(cls, fault: Fault, starts: Indices, stops: Indices, rows: int) -> "Gap":
+    def outside(cls, fault: Fault, starts: Indices, stops: Indices, rows: int) -> Gap:
         """All rows but those of the given runs."""
         inside = cls.of(fault, starts, stops)
         return cls.of(fault, np.append(0, inside.stops), np.append(inside.starts, rows))
@@ -96,7 +96,7 @@ class Gap:
     def covers(self, rows: Indices) -> Mask:
         return np.searchsorted(self.starts, rows, "right") > np.searchsorted(self.stops, rows, "right")
 
-    def within(self, rows: range) -> "Gap":
+    def within(self, rows: range) -> Gap:
         near = slice(
             np.searchsorted(self.stops, rows.start, "right"), np.searchsorted(self.starts, rows.stop)
         )
@@ -142,11 +142,11 @@ class Source(ABC):
         """The sizes of values of varying length, if they can be had without the values."""
         return None
 
-    def within(self, rows: range) -> "Source":
+    def within(self, rows: range) -> Source:
         """A source for just these rows, which may be smaller to send to a worker."""
         return self
 
-    def flattened(self) -> "tuple[Source, Shape] | None":
+    def flattened(self) -> tuple[Source, Shape] | None:
         """The values that are really stored, in any order, as an array of modest rows."""
         return None
 
@@ -201,7 +201,7 @@ class StoredArray:
         element = np.frombuffer(self.fill or bytes(self.dtype.itemsize), cell(self.dtype.itemsize))
         return np.broadcast_to(element[0], (count, *self.shape[1:]))
 
-    def within(self, rows: range) -> "StoredArray":
+    def within(self, rows: range) -> StoredArray:
         if len(rows) == self.rows:
             return self
         gaps = tuple(gap for whole in self.gaps if (gap := whole.within(rows)).rows)

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
 from isal import isal_zlib
 
@@ -16,15 +16,13 @@ from dsguard.storage.base import failing_as_storage
 HELD_BYTES = 64 << 20
 PIECE_BYTES = 1 << 20
 
-T = TypeVar("T")
-
 
 class Session(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._held: dict[Hashable, tuple[Hashable, Any, ExitStack]] = {}
 
-    def hold(self, slot: Hashable, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
+    def hold[T](self, slot: Hashable, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
         """Keep one thing open in a slot, until another key asks for that slot."""
         if slot not in self._held:
             self._held[slot] = (object(), None, self.enter_context(ExitStack()))

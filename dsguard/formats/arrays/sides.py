@@ -23,7 +23,7 @@ MAX_HOLLOW_BYTES = 128 << 30
 ARRAYS_PER_SPAN = 256
 SAMPLED_ARRAYS = 8
 
-Piece = tuple[StoredArray, range]
+type Piece = tuple[StoredArray, range]
 
 
 def is_hollow(rows: int, row_bytes: int) -> bool:

@@ -50,7 +50,7 @@ class Chunked(Source):
         """The number of chunks in a band."""
         return prod(self.decoder.grid[1:])
 
-    def within(self, rows: range) -> "Chunked":
+    def within(self, rows: range) -> Chunked:
         bands = (rows.start // self._depth, -(-rows.stop // self._depth))
         first, stop = (bisect_left(self.table["number"], band * self._tiles) for band in bands)
         return replace(self, table=self.table[first:stop])
@@ -129,7 +129,7 @@ class _ChunkList(Source):
     whole: Chunked
     first: int = 0
 
-    def within(self, rows: range) -> "_ChunkList":
+    def within(self, rows: range) -> _ChunkList:
         table = self.whole.table[rows.start - self.first : rows.stop - self.first]
         return _ChunkList(replace(self.whole, table=table), rows.start)
 

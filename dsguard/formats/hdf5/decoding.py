@@ -21,7 +21,7 @@ from dsguard.storage.ranges import read_ranges
 ENTRY = np.dtype([("number", "i8"), ("offset", "i8"), ("size", "u4"), ("skipped", "u1")])
 LOT_BYTES = 4 << 20
 
-Buffer = bytes | bytearray | memoryview
+type Buffer = bytes | bytearray | memoryview
 
 
 @dataclass(frozen=True)

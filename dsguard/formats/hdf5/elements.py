@@ -68,7 +68,7 @@ def _element(type: Any, description: bytes) -> Element:
     _require_sound_text(type)
     try:
         dtype, family = type.dtype, type.get_class()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         # Its bytes can still be copied, unless they are pointers.
         is_plain = not type.detect_class(h5t.VLEN) and not type.detect_class(h5t.REFERENCE)
         return Element(np.dtype(f"V{type.get_size()}"), "unsupported", is_plain, is_portable=True)

@@ -39,7 +39,7 @@ class Heap(Source):
     def seekable(self) -> bool:
         return self.pointers.seekable
 
-    def within(self, rows: range) -> "Heap":
+    def within(self, rows: range) -> Heap:
         return replace(self, pointers=self.pointers.within(rows))
 
     def sizes(self, session: Session, rows: Indices) -> Indices:

@@ -46,7 +46,7 @@ class Design:
     is_sparse: bool = False
     tracks_order: bool = False
 
-    def for_rows(self, rows: int) -> "Design":
+    def for_rows(self, rows: int) -> Design:
         """With another number of rows, in chunks that make one row quick to read."""
         assert self.shape
         row_shape, itemsize = self.shape[1:], self.type.get_size()

@@ -68,7 +68,7 @@ class Converted:
     # None if it varies in length.
     row_shape: Shape | None
 
-    def design(self, rows: int) -> "Design":
+    def design(self, rows: int) -> Design:
         import h5py
 
         from dsguard.formats.hdf5.sinks import Design

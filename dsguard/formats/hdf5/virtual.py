@@ -16,7 +16,7 @@ from dsguard.formats.hdf5.tree import DanglingError, Links, Member
 
 MAX_BLOCKS = 1 << 20
 
-Describe = Callable[[Member], StoredArray]
+type Describe = Callable[[Member], StoredArray]
 
 
 def gaps(home: Opened, plist: Any, rows: int, describe: Describe, depends: list[str]) -> tuple[Gap, ...]:

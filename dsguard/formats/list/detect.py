@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import TypeVar
 
 from dsguard import storage
 from dsguard.formats import filenames, formats
@@ -36,10 +35,8 @@ MEDIA_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".mp4", ".avi", ".webm", ".dc
 FILE_WORDS = frozenset(("image", "img", "file", "filename", "fname", "path", "filepath", "photo", "picture"))
 ID_WORDS = FILE_WORDS | {"id", "name", "imageid", "uid"}
 
-Item = TypeVar("Item")
 
-
-def mostly(test: Callable[[Item], object], items: Sequence[Item]) -> bool:
+def mostly[Item](test: Callable[[Item], object], items: Sequence[Item]) -> bool:
     return 2 * sum(map(bool, map(test, items))) > len(items)
 
 

@@ -48,7 +48,7 @@ class KeyList:
 
 
 # Anything else is its own bytes.
-Rebuilt = Count | KeyList | bytes
+type Rebuilt = Count | KeyList | bytes
 
 
 def well_known(keyspace: Keyspace) -> list[Entry]:

@@ -43,7 +43,7 @@ class Nodes:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def __getitem__(self, rows: slice | Indices | Mask) -> "Nodes":
+    def __getitem__(self, rows: slice | Indices | Mask) -> Nodes:
         return Nodes(*(column[rows] for column in vars(self).values()))
 
     @property

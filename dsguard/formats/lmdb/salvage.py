@@ -56,7 +56,7 @@ def _leaves(pages: Pages, numbers: Indices) -> list[_Leaf]:
         readable.tolist(),
         numbers.tolist(),
     )
-    leaves = zip(map(_Leaf, *columns), foreign, strict=True)
+    leaves = zip(map(_Leaf, *columns, strict=True), foreign, strict=True)
     return [leaf for leaf, is_foreign in leaves if not is_foreign and leaf.first <= leaf.last]
 
 

@@ -72,7 +72,7 @@ def parse(start: bytes) -> Header:
     try:
         with warnings.catch_warnings(action="ignore"):
             shape, fortran, dtype = np.lib.format.read_array_header_2_0(framed, 10 * MAX_HEADER_BYTES)
-    except (ValueError, TypeError, SyntaxError, IndexError, RecursionError, MemoryError, tokenize.TokenError):
+    except ValueError, TypeError, SyntaxError, IndexError, RecursionError, MemoryError, tokenize.TokenError:
         raise ValueError("NumPy cannot parse it") from None
     shape, dtype = (*map(int, shape), *dtype.shape), dtype.base
     if (

@@ -12,7 +12,7 @@ def features(metadata: Mapping[bytes, bytes] | None) -> dict[str, dict[str, Any]
     try:
         described = json.loads((metadata or {})[KEY])["info"]["features"]
         return {name: found for top, feature in described.items() for name, found in _innermost(top, feature)}
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         return {}
 
 

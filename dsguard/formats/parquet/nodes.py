@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pyarrow as pa
 from pyarrow import types
 
-Kind = Literal["fixed", "binary", "list", "struct", "null"]
+type Kind = Literal["fixed", "binary", "list", "struct", "null"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Node:
     # Its type without a dictionary or extension around it.
     type: Any
     kind: Kind
-    children: tuple["Node", ...] = ()
+    children: tuple[Node, ...] = ()
 
     @property
     def width(self) -> int:
@@ -36,7 +36,7 @@ class Node:
     def is_text(self) -> bool:
         return self.type in (pa.string(), pa.large_string(), pa.string_view())
 
-    def paths(self) -> Iterator[tuple["Node", ...]]:
+    def paths(self) -> Iterator[tuple[Node, ...]]:
         """The way down to each leaf."""
         if not self.children:
             yield (self,)

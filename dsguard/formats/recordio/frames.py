@@ -9,7 +9,7 @@ from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class FileBytes:
         return self._held[start - self._held_from : stop - self._held_from]
 
 
-Data: TypeAlias = memoryview | FileBytes
+type Data = memoryview | FileBytes
 
 
 class Record(NamedTuple):
@@ -72,9 +72,9 @@ class Gap(NamedTuple):
 
 @dataclass
 class Walk:
-    starts: "array[int]" = field(default_factory=lambda: array("q"))
+    starts: array[int] = field(default_factory=lambda: array("q"))
     # The payload's size, for each start.
-    sizes: "array[int]" = field(default_factory=lambda: array("q"))
+    sizes: array[int] = field(default_factory=lambda: array("q"))
     # The records in several parts, by their start.
     split: dict[int, Record] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)

@@ -47,7 +47,7 @@ class Entries:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def __getitem__(self, rows: slice | Array) -> "Entries":
+    def __getitem__(self, rows: slice | Array) -> Entries:
         return Entries(self.keys[rows], self.offsets[rows])
 
     @property

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -156,7 +157,7 @@ def _stretches(whole: Stretch, starts: list[int]) -> tuple[Stretch, ...]:
             entries=Entries(_narrow(entries.keys[rows]), _narrow(entries.offsets[rows] - stretch.start)),
             identities=None if whole.identities is None else whole.identities[rows],
         )
-        for stretch, rows in zip(stretches, map(slice, firsts, [*firsts[1:], None]), strict=True)
+        for stretch, rows in zip(stretches, starmap(slice, pairwise([*firsts, None])), strict=True)
     )
 
 

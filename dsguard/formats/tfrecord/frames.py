@@ -27,7 +27,7 @@ def _masked(crc: Any) -> Any:
 
 def _checksums(values: Blobs) -> Array:
     # The library takes arrays, but no memoryview.
-    slices = map(slice, values.starts.tolist(), (values.starts + values.sizes).tolist())
+    slices = map(slice, values.starts.tolist(), (values.starts + values.sizes).tolist(), strict=True)
     crcs = np.fromiter(map(google_crc32c.value, map(values.buffer.__getitem__, slices)), "<u4", len(values))
     return np.asarray(_masked(crcs), "<u4")
 

@@ -31,7 +31,7 @@ def find(file: str) -> str | None:
 def mismatches(path: str, offsets: Indices, sizes: Indices) -> list[Finding]:
     try:
         lines = np.array(storage.read_bytes(path).split(), np.int64).reshape(-1, 2)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return [_mismatch(path, "has a line that is not two numbers")]
     shared = min(len(lines), len(offsets))
     wrong = np.flatnonzero(

@@ -12,7 +12,7 @@ MAX_EXTENSION_BYTES = 1 << 20
 # GNU tar's records reach this size only if someone asks for it.
 MAX_PADDING = 1 << 20
 
-Kind = Literal["file", "folder", "link", "other"]
+type Kind = Literal["file", "folder", "link", "other"]
 
 _KINDS: dict[int, Kind] = {
     **dict.fromkeys(b"\x0007S", "file"),

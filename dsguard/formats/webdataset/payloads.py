@@ -21,7 +21,7 @@ JSON_SUFFIXES = ("json", "jsn")
 # Larger values are passed as they are, since decoding them takes many times their size.
 MAX_DECODED_BYTES = 16 << 20
 
-Decoded = tuple[dict[str, Field], list[Finding]]
+type Decoded = tuple[dict[str, Field], list[Finding]]
 
 
 def npy_header(value: bytes | memoryview) -> Header | None:
@@ -84,7 +84,7 @@ def _classes(name: str, values: Blobs) -> Decoded:
     for row, value in zip(rows.tolist(), values[rows], strict=True):
         try:
             classes[row] = int(value)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             present[row] = False
             message = f"its .{name} is no integer: it {sniff.describe(value, len(value))}"
             findings.append(

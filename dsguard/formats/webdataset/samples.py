@@ -11,7 +11,7 @@ from dsguard.model.finding import Finding, corrupt, unchecked
 
 MAX_FIELDS = 4096
 
-Form = frozenset[bytes]
+type Form = frozenset[bytes]
 
 _METADATA = re.compile(rb"__[^/]*__(?:$|/)")
 

@@ -22,13 +22,13 @@ class Chosen:
     offsets: Indices
     labels: Indices | None
 
-    def between(self, start: int, stop: int | None) -> "Chosen":
+    def between(self, start: int, stop: int | None) -> Chosen:
         rows = slice(
             self.offsets.searchsorted(start), None if stop is None else self.offsets.searchsorted(stop)
         )
         return self[rows]
 
-    def __getitem__(self, rows: slice | Indices) -> "Chosen":
+    def __getitem__(self, rows: slice | Indices) -> Chosen:
         return Chosen(self.offsets[rows], None if self.labels is None else self.labels[rows])
 
     def label_list(self) -> list[int | None]:
@@ -45,7 +45,7 @@ class Contents:
     findings: list[Finding] = field(default_factory=list)
 
     @classmethod
-    def of(cls, walk: Iterable[Member | Gap]) -> "Contents":
+    def of(cls, walk: Iterable[Member | Gap]) -> Contents:
         contents = cls()
         for found in walk:
             if isinstance(found, Gap):

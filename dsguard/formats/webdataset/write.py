@@ -24,7 +24,7 @@ from dsguard.model.parts import Part, Span
 from dsguard.model.records import Batch, Role
 
 # A sample's field, and the pieces of its data.
-Entry = tuple[bytes, Sequence[bytes | memoryview]]
+type Entry = tuple[bytes, Sequence[bytes | memoryview]]
 
 _npy_heading = lru_cache(maxsize=1024)(npy.written)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Members(Archived):
         """Runs of at most `count` members and, unless one is larger, of about `nbytes` packed or unpacked."""
         weights = np.maximum(self.entries["size"], self.entries["room"]).clip(nbytes // count, nbytes)
         firsts = np.flatnonzero(np.diff((np.cumsum(weights) - weights) // nbytes, prepend=-1)).tolist()
-        return map(slice, firsts, [*firsts[1:], len(weights)])
+        return starmap(slice, pairwise([*firsts, len(weights)]))
 
     def span(self, file: str, rows: slice | Indices) -> Span:
         labels = None if self.labels is None else self.labels[rows]

@@ -29,7 +29,7 @@ ENTRY = np.dtype("i8,i8,i8,u4,u2,u2,i8")
 ENTRY.names = "offset", "packed", "size", "crc", "method", "flags", "room"
 
 # A name, then the fields of ENTRY up to `room`.
-Member = tuple[Any, ...]
+type Member = tuple[Any, ...]
 _fields = attrgetter("header_offset", "compress_size", "file_size", "CRC", "compress_type", "flag_bits")
 
 
@@ -44,7 +44,7 @@ class Directory:
 def read_directory(file: File) -> Directory:
     try:
         members = _listed(file)
-    except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError, OverflowError, struct.error):
+    except zipfile.BadZipFile, NotImplementedError, OSError, ValueError, OverflowError, struct.error:
         damage = "is cut off or damaged: the directory at its end is missing or unreadable"
         return _directory(list(_walk(file)), file.size, damage)
     # zipfile shifts every offset to fit where the directory is, which hides bytes lost or gained before it.

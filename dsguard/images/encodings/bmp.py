@@ -23,7 +23,7 @@ class _Info(NamedTuple):
     colours: int = 0
 
     @classmethod
-    def of(cls, data: bytes) -> "_Info":
+    def of(cls, data: bytes) -> _Info:
         start, size = take("<II", data, 10)
         layout = "<HH2xH" if size == _OS2_HEADER else "<ii2xH" if size < 40 else "<ii2xHII8xI"
         return cls(start, size, *take(layout, data, 18))

@@ -75,7 +75,7 @@ class Scan(NamedTuple):
     low_bit: int
 
     @classmethod
-    def of(cls, body: bytes) -> "Scan":
+    def of(cls, body: bytes) -> Scan:
         if not body or len(body) != 4 + 2 * body[0]:
             raise DamageError("has an invalid scan header")
         return cls(body[1:-3:2], body[2:-3:2], body[-3], body[-2], body[-1] & 15)

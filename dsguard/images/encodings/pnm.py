@@ -44,7 +44,7 @@ def _parse(data: bytes) -> tuple[Header, int]:
         else:
             width, height, channels = int(fields[0]), int(fields[1]), 3 if kind in _COLOURED else 1
             top = 1 if kind in _BITMAPS + _FLOATS else int(fields[2])
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         raise DamageError("has an invalid header") from None
     if min(width, height, channels, top) <= 0 or top > 65_535:
         raise DamageError("has an invalid header")

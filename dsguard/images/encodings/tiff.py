@@ -44,7 +44,9 @@ def inspect(data: bytes, header: Header) -> Inspection:
             values += len(directory.entries)
             require(data, directory.extent())
             for offsets, sizes in _PIECES.items():
-                ends = list(map(operator.add, directory.numbers(offsets), directory.numbers(sizes)))
+                ends = list(
+                    map(operator.add, directory.numbers(offsets), directory.numbers(sizes), strict=False)
+                )
                 require(data, max(ends, default=0))
                 values += len(ends)
     return Inspection()

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -13,8 +13,6 @@ from numba.core import event, types
 from numba.extending import intrinsic
 
 from dsguard import pulse
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 VECTOR = 32
 
@@ -26,11 +24,11 @@ flag = cast(Callable[[Any], bool], np.bool_)
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS))
 
 

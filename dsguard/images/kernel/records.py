@@ -1,11 +1,11 @@
 """What the kernel knows of the image that it is reading, and what it hands back."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 # One element of an array of these types, whose fields compiled code reads as attributes.
-Record: TypeAlias = Any
+type Record = Any
 
 MAX_COMPONENTS = 4
 MAX_BLOCKS = 10

@@ -21,7 +21,7 @@ _STEPS = 3
 _NEVER = 1 << 62
 
 # The bits ahead, the state, and the sum of the steps since the bits were read.
-Cursor = tuple[int, int, int]
+type Cursor = tuple[int, int, int]
 
 
 @entry
