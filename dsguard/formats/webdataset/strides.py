@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dsguard.formats.meanings import HEAD_RECORDS
 from dsguard.formats.sequential import BATCH_BYTES, Source, Stretch
 from dsguard.formats.webdataset.batches import batches
 from dsguard.formats.webdataset.members import Gap, Member, Walk
@@ -24,7 +25,8 @@ def strided_batches(
         window = file.array(at, min(BATCH_BYTES, (stretch.stop or file.size) - at))
         found = sound_samples(window, usual, at, is_closed=at + len(window) == stretch.stop, quick=quick)
         source = Source(file, None, small_reads=quick).resumed(at, window.data)
-        if found:
+        # A conversion takes its fields from the first batch, so a stride must not cut that short.
+        if found and (at > stretch.start or found[0].count >= HEAD_RECORDS):
             batch, length = found
             yield batch
             at += length

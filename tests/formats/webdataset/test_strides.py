@@ -2,8 +2,10 @@ import random
 import tarfile
 from dataclasses import replace
 
+import pyarrow.parquet as pq
 import pytest
 
+import dsguard
 from dsguard.formats import sequential
 from dsguard.formats.webdataset import layout, read, strides
 from dsguard.formats.webdataset.members import Walk
@@ -51,6 +53,7 @@ def outcome(path, quick):
 @pytest.mark.parametrize("form", LAYOUTS)
 def test_sound_samples_are_not_walked(tmp_path, monkeypatch, form):
     monkeypatch.setattr(strides, "BATCH_BYTES", 20_000)
+    monkeypatch.setattr(strides, "HEAD_RECORDS", 1)
     path = put(tmp_path / "a.tar", archive(joined(plain(2000, random.Random(0))), layout=form))
     whole, walked, member = read_out("webdataset", path), [], Walk._member
     monkeypatch.setattr(Walk, "_member", lambda *given: walked.append(given) or member(*given))
@@ -69,6 +72,7 @@ def test_strides_give_what_the_walk_gives(tmp_path, monkeypatch, form, span_byte
     seeded = random.Random(form)
     for _ in range(40):
         monkeypatch.setattr(strides, "BATCH_BYTES", seeded.choice([5_000, 12_288, 25_000]))
+        monkeypatch.setattr(strides, "HEAD_RECORDS", seeded.choice([1, 1, 256]))
         groups = plain(40, seeded)
         for oddity in seeded.sample(ODDITIES, seeded.randrange(3)):
             groups.insert(seeded.randrange(1, len(groups) + 1), oddity)
@@ -83,7 +87,16 @@ def test_strides_give_what_the_walk_gives(tmp_path, monkeypatch, form, span_byte
         assert_picks_as_read("webdataset", read_out("webdataset", path), seeded)
 
 
-def test_no_flipped_header_byte_passes(tmp_path):
+@pytest.mark.parametrize("between", [[], [entry("d", tarfile.DIRTYPE)]], ids=["last", "after-a-folder"])
+def test_a_conversion_sees_all_fields_of_the_first_samples(tmp_path, between):
+    members = [*joined(plain(5, random.Random(0))), *between, ("5.bin", b"1"), ("5.cls", b"5")]
+    path = put(tmp_path / "a.tar", archive([*members, ("5.txt", b"caption")]))
+    (shard,) = dsguard.shard(path, to="parquet").paths
+    assert pq.read_table(shard)["txt"].to_pylist() == [None] * 5 + ["caption"]
+
+
+def test_no_flipped_header_byte_passes(tmp_path, monkeypatch):
+    monkeypatch.setattr(strides, "HEAD_RECORDS", 1)
     data = archive([(f"{key}.bin", b"") for key in range(4)], layout=tarfile.USTAR_FORMAT)
     for at in range(512, 1024):
         path = put(tmp_path / "a.tar", data[:at] + bytes([data[at] ^ 8]) + data[at + 1 :])
