@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dsguard import sniff
 from dsguard.formats import meanings
 from dsguard.formats.sequential import BATCH_BYTES
 from dsguard.formats.webdataset.members import Gap, Member, decoded
-from dsguard.formats.webdataset.payloads import npy_header
+from dsguard.formats.webdataset.payloads import ArrayKind, kind_of, npy_header
 from dsguard.formats.webdataset.samples import Form, Sample, samples, split_name
 from dsguard.model.options import Hints
 
@@ -34,6 +34,8 @@ class Layout:
     only: tuple[str, ...] = ()
     # Whether samples are so small that their headers take most of the time.
     is_fine_grained: bool = False
+    # What most members of each .npy field hold.
+    kinds: dict[bytes, ArrayKind] = field(default_factory=dict)
 
 
 def head_of(walk: Iterable[Member | Gap]) -> list[Member | Gap]:
@@ -49,15 +51,17 @@ def head_of(walk: Iterable[Member | Gap]) -> list[Member | Gap]:
 def layout_of(file: str, head: Sequence[Member | Gap], hints: Hints) -> Layout:
     found = _samples(head)
     usual = _usual([sample.form for sample in found])
-    shapes = defaultdict(list)
+    shapes, kinds = defaultdict(list), defaultdict(list)
     for sample in found:
         for name, value in zip(sample.fields, sample.values, strict=False):
             if header := npy_header(value):
                 shapes[name.lower()].append(header.shape)
+                kinds[name.lower()].append(kind_of(header))
     regular = frozenset(name for name in shapes if meanings.has_usual_shape(decoded(name), shapes[name]))
     meanings.check_hints(file, {decoded(name) for sample in found for name in sample.form}, hints)
     is_fine_grained = sum(sample.size for sample in found) < SMALL_SAMPLE * len(found)
-    return Layout(usual, regular, hints.labels, hints.arrays, is_fine_grained)
+    commonest = {name: Counter(seen).most_common(1)[0][0] for name, seen in kinds.items()}
+    return Layout(usual, regular, hints.labels, hints.arrays, is_fine_grained, commonest)
 
 
 def has_recurring_fields(head: Sequence[Member | Gap]) -> bool:

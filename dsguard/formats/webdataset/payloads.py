@@ -22,6 +22,8 @@ JSON_SUFFIXES = ("json", "jsn")
 MAX_DECODED_BYTES = 16 << 20
 
 type Decoded = tuple[dict[str, Field], list[Finding]]
+# An array's dtype and number of axes. All that hold no numbers are of one kind.
+type ArrayKind = tuple[str, int]
 
 
 def npy_header(value: bytes | memoryview) -> Header | None:
@@ -35,13 +37,17 @@ def npy_header(value: bytes | memoryview) -> Header | None:
 _parse_npy = lru_cache(maxsize=1024)(npy.parse)
 
 
-def decode(name: str, values: Blobs, *, is_label: bool, is_regular: bool) -> Decoded:
+def kind_of(header: Header) -> ArrayKind:
+    return (header.dtype.str, len(header.shape)) if header.dtype.kind in "biufc" else ("", 0)
+
+
+def decode(name: str, values: Blobs, usual: ArrayKind | None, *, is_label: bool, is_regular: bool) -> Decoded:
     """The fields that a column of members stands for. Findings name the column."""
     suffix = name.rpartition(".")[2]
     if encoding := sniff.encoding_named(f".{suffix}"):
         return {name: Field(Role.IMAGE, values, claimed=np.full(len(values), encoding, np.uint8))}, []
     if suffix == "npy":
-        return _arrays(name, values, Role.LABEL if is_label else Role.ARRAY, is_regular=is_regular)
+        return _arrays(name, values, usual, Role.LABEL if is_label else Role.ARRAY, is_regular=is_regular)
     if suffix in CLASS_SUFFIXES or is_label:
         return _classes(name, values)
     role, parse = (Role.TEXT, _json) if suffix in JSON_SUFFIXES else (Role.BYTES, None)
@@ -96,8 +102,9 @@ def _classes(name: str, values: Blobs) -> Decoded:
     }, findings
 
 
-def _arrays(name: str, values: Blobs, role: Role, *, is_regular: bool) -> Decoded:
-    kinds: dict[tuple[str, int], dict[int, Header]] = defaultdict(dict)
+def _arrays(name: str, values: Blobs, usual: ArrayKind | None, role: Role, *, is_regular: bool) -> Decoded:
+    """Only the usual kind goes by the plain name, even in a batch that has none of it."""
+    kinds: dict[ArrayKind, dict[int, Header]] = defaultdict(dict)
     findings = []
     for row in np.flatnonzero(values.present).tolist():
         value = values.at(row)
@@ -106,18 +113,17 @@ def _arrays(name: str, values: Blobs, role: Role, *, is_regular: bool) -> Decode
             findings.append(
                 _undecodable(name, row, f"is no NumPy array: it {sniff.describe(value, len(value))}")
             )
-        elif header.dtype.kind not in "biufc":
-            kinds["", 0][row] = header
-        elif header.size + header.data_bytes > len(value):
+        elif kind_of(header)[0] and header.size + header.data_bytes > len(value):
             what = (
                 f"has {len(value) - header.size:,} bytes of data, but its shape takes {header.data_bytes:,}"
             )
             findings.append(_undecodable(name, row, what))
         else:
-            kinds[header.dtype.str, len(header.shape)][row] = header
+            kinds[kind_of(header)][row] = header
     fields: dict[str, Field] = {}
-    for (dtype, axes), headers in sorted(kinds.items(), key=lambda kind: -len(kind[1])):
-        own = f"{name} as {axes}-D {np.dtype(dtype or object)}" if fields else name
+    for (dtype, axes), headers in sorted(kinds.items(), key=lambda kind: (kind[0] != usual, -len(kind[1]))):
+        usual = usual or (dtype, axes)
+        own = name if (dtype, axes) == usual else f"{name} as {axes}-D {np.dtype(dtype or object)}"
         chosen = [values.at(row) if row in headers else None for row in range(len(values))]
         if dtype:
             fields |= _numbers(own, chosen, headers, role, is_regular=is_regular)

@@ -247,8 +247,9 @@ def interpret(span: Span, batch: Batch) -> Content:
     findings: list[Finding] = []
     for name, column in columns.items():
         if not found.only or name in found.only or name == label:
-            is_regular = name.encode("utf-8", "surrogateescape") in found.regular
-            made, faults = payloads.decode(name, column, is_label=name == label, is_regular=is_regular)
+            spelled = name.encode("utf-8", "surrogateescape")
+            usual, is_regular = found.kinds.get(spelled), spelled in found.regular
+            made, faults = payloads.decode(name, column, usual, is_label=name == label, is_regular=is_regular)
             fields |= made
             findings += faults
     if sum(b"." not in name and layout.is_image(name) for name in found.usual) == 1:

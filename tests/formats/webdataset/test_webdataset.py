@@ -132,6 +132,13 @@ def test_arrays_are_checked(scan):
     assert sorted(found(report)) == [("non-finite", 7), ("shape-mismatch", 3)]
 
 
+def test_another_dtype_is_found_in_a_batch_of_its_own(scan):
+    arrays = [*np.random.default_rng(0).random((300, 2, 3), "f4"), np.full((2, 3), 0.5)]
+    report = scan([(f"{n}.npy", npy(array)) for n, array in enumerate(arrays)])
+    assert found(report) == [("shape-mismatch", 300)]
+    assert "npy as 2-D float64" in report.findings[0].message
+
+
 def test_lengths_that_vary_by_nature_are_no_finding(scan):
     assert found(scan([(f"{n}.npy", npy(np.ones((n + 1, 2)))) for n in range(12)])) == []
 
