@@ -1,6 +1,7 @@
 import io
 import struct
 import zipfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -106,6 +107,22 @@ def test_members_that_share_bytes_are_damage(tmp_path):
 def test_other_methods_are_unchecked(tmp_path):
     report = dsguard.scan(put(tmp_path / "a.zip", archive(MEMBERS, zipfile.ZIP_BZIP2)))
     assert (report.exit_code, report.datasets[0].checked) == (3, 0)
+
+
+def test_classes_with_unicode_path_fields_stay_apart(tmp_path):
+    """Archivers on Windows write a name in the local code page, and again as UTF-8 in an extra field."""
+    written, titles = io.BytesIO(), {"cat#": "猫咪", "dog#": "小狗"}
+    with zipfile.ZipFile(written, "w") as opened:
+        for seed, blank in enumerate([*titles] * 2):
+            name, info = f"{titles[blank]}/{seed}.jpg", zipfile.ZipInfo(f"{blank}/{seed}.jpg")
+            field = struct.pack("<BI", 1, zlib.crc32(name.encode("gbk"))) + name.encode()
+            info.extra = struct.pack("<HH", 0x7075, len(field)) + field
+            opened.writestr(info, image(seed))
+    data = written.getvalue()
+    for blank, title in titles.items():
+        data = data.replace(blank.encode(), title.encode("gbk"))
+    (part,) = probe(str(put(tmp_path / "a.zip", data)), Hints()).parts
+    assert len(part.classes) == 2
 
 
 def test_member_names_stay_inside_the_shard(tmp_path):

@@ -55,12 +55,14 @@ def read_directory(file: File) -> Directory:
 
 def _listed(file: File) -> list[Member]:
     with zipfile.ZipFile(file.stream()) as archive:
-        return [(_name(info.filename, info.flag_bits), *_fields(info)) for info in archive.infolist()]
+        return [(_name(info), *_fields(info)) for info in archive.infolist()]
 
 
-def _name(decoded: str, flags: int) -> str:
+def _name(info: zipfile.ZipInfo) -> str:
     """zipfile takes a name without the UTF-8 flag for CP437. Unpacking on Linux keeps its bytes."""
-    return decoded if flags & UTF8 or decoded.isascii() else os.fsdecode(decoded.encode("cp437", "replace"))
+    # `filename` may come from a Unicode path field instead, which CP437 cannot spell.
+    name = info.orig_filename.partition("\0")[0]
+    return name if info.flag_bits & UTF8 or name.isascii() else os.fsdecode(name.encode("cp437"))
 
 
 def _directory(members: list[Member], end: int, damage: str | None = None) -> Directory:
