@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
@@ -60,7 +61,8 @@ def guard[**Parameters, Returned](
     """Decorate a function so that its argument of this name is checked before each call."""
 
     def decorate(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
-        signature = inspect.signature(function)
+        # Its annotations may name what is only imported for a type checker, or is not yet defined.
+        signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
         if argument not in signature.parameters:
             raise UsageError(
                 f"guard: {getattr(function, '__name__', function)} has no argument named {argument!r}"

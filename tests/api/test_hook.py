@@ -85,6 +85,16 @@ assert not {{"cv2", "numba", "simplejpeg"}} & set(sys.modules)
     assert (run.stderr, run.stdout) == ("", "[2]\n" * 3)
 
 
+def test_guard_takes_annotations_that_are_not_yet_defined(tmp_path):
+    @dsguard.guard("path")
+    def ingest(path) -> Loaded:
+        return Loaded()
+
+    class Loaded: ...
+
+    assert isinstance(ingest(image_folder(tmp_path / "healthy", 2)), Loaded)
+
+
 def test_guard_leaves_the_function_its_iterator(tmp_path):
     healthy = image_folder(tmp_path / "healthy", 2)
     ingest = dsguard.guard("paths")(lambda paths: list(paths))
