@@ -1,5 +1,8 @@
 """The public functions. Each loads what it needs when called, so that `import dsguard` costs little."""
 
+# Otherwise `inspect.signature` fails on the result types, which are imported only for type checkers.
+from __future__ import annotations
+
 import functools
 import inspect
 from annotationlib import Format

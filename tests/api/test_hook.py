@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import pickle
 import subprocess
 import sys
@@ -93,6 +94,11 @@ def test_guard_takes_annotations_that_are_not_yet_defined(tmp_path):
     class Loaded: ...
 
     assert isinstance(ingest(image_folder(tmp_path / "healthy", 2)), Loaded)
+
+
+@pytest.mark.parametrize("name", ["scan", "check", "guard", "shard", "verify", "trace", "DatasetError"])
+def test_pipeline_tools_can_read_our_signatures(name):
+    assert inspect.signature(getattr(dsguard, name)).parameters
 
 
 def test_guard_leaves_the_function_its_iterator(tmp_path):
