@@ -26,22 +26,14 @@ def plain(column):
     return column.dtype, column.shape, column.tobytes()
 
 
-def joined(columns):
-    if isinstance(columns[0], Blobs):
-        return Blobs.concatenate(columns)
-    return np.concatenate(columns, dtype=columns[0].dtype)
-
-
 def round_trip(name, path, schema, fields):
     found, columns = formats()[name], {name: field.column for name, field in fields.items()}
     target = found.writer.converter(Schema(schema))
     target.write(str(path), Slot(0, 0, 3, 1000), iter([Block(3, columns, None)]))
     (part,) = found.reader.survey(str(path), target.hints)
-    batches = list(found.reader.read(part.spans[0], False))
-    assert not any(batch.findings for batch in batches)
-    assert target.differences(str(path)) == []
-    lots = [target.recover(part.spans[0], batch) for batch in batches]
-    return {name: plain(joined([lot[name] for lot in lots])) for name in lots[0]}
+    (batch,) = found.reader.read(part.spans[0], False)
+    assert (batch.findings, target.differences(str(path))) == ([], [])
+    return {name: plain(column) for name, column in target.recover(part.spans[0], batch).items()}
 
 
 @pytest.mark.parametrize(

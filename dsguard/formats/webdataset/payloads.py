@@ -113,13 +113,13 @@ def _arrays(name: str, values: Blobs, usual: ArrayKind | None, role: Role, *, is
             findings.append(
                 _undecodable(name, row, f"is no NumPy array: it {sniff.describe(value, len(value))}")
             )
-        elif kind_of(header)[0] and header.size + header.data_bytes > len(value):
+        elif (kind := kind_of(header))[0] and header.size + header.data_bytes > len(value):
             what = (
                 f"has {len(value) - header.size:,} bytes of data, but its shape takes {header.data_bytes:,}"
             )
             findings.append(_undecodable(name, row, what))
         else:
-            kinds[kind_of(header)][row] = header
+            kinds[kind][row] = header
     fields: dict[str, Field] = {}
     for (dtype, axes), headers in sorted(kinds.items(), key=lambda kind: (kind[0] != usual, -len(kind[1]))):
         usual = usual or (dtype, axes)

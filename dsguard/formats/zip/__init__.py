@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from dsguard.formats.base import Format
 from dsguard.formats.loose import Archived
 from dsguard.model.columns import Array, Indices
 from dsguard.model.parts import Part, Span
+from dsguard.payloads import wire
 
 LOCAL_HEADER = b"PK\x03\x04"
 
@@ -25,8 +25,7 @@ class Members(Archived):
     def lots(self, nbytes: int, count: int) -> Iterator[slice]:
         """Runs of at most `count` members and, unless one is larger, of about `nbytes` packed or unpacked."""
         weights = np.maximum(self.entries["size"], self.entries["room"]).clip(nbytes // count, nbytes)
-        firsts = np.flatnonzero(np.diff((np.cumsum(weights) - weights) // nbytes, prepend=-1)).tolist()
-        return starmap(slice, pairwise([*firsts, len(weights)]))
+        return wire.lots(weights, nbytes)
 
     def span(self, file: str, rows: slice | Indices) -> Span:
         labels = None if self.labels is None else self.labels[rows]
